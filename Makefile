@@ -1,0 +1,43 @@
+export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin:/sbin
+
+# gcc and libc6-dev are for the race detector.
+PACKAGES := ca-certificates curl gcc git gnupg iproute2 ipvsadm keepalived libc6-dev nftables openssh-client
+SCRIPTS = $(shell find scripts -type f) .ci/run
+WORKFLOWS = $(shell find $(wildcard .github examples) -path '*/workflows/*' \( -name '*.yml' -o -name '*.yaml' \))
+
+.PHONY: build test unit-tests kernel-tests cross lint demo test-tools lint-tools clean
+
+build:
+	CGO_ENABLED=0 go build -trimpath -o bin/vipsmith ./cmd/vipsmith
+
+test: unit-tests cross kernel-tests
+
+unit-tests: test-tools
+	go test -race ./...
+
+kernel-tests: test-tools
+	scripts/kernel-tests
+
+cross:
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/vipsmith
+	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go build -o /dev/null ./cmd/vipsmith
+
+# Make looks a bare command up in the PATH that it started with; env uses the one above.
+lint: lint-tools
+	go vet -tags kernel,bench ./...
+	env golangci-lint run ./...
+	env shellcheck $(SCRIPTS)
+	env actionlint $(WORKFLOWS)
+
+demo:
+	scripts/demo
+
+test-tools:
+	@scripts/install-packages $(PACKAGES)
+	@scripts/install-tools cue kubectl
+
+lint-tools:
+	@scripts/install-tools golangci-lint shellcheck actionlint
+
+clean:
+	rm -rf bin .tools
