@@ -1,6 +1,9 @@
 package topology
 
-import "net/netip"
+import (
+	"net/netip"
+	"time"
+)
 
 // Family is an IP version.
 type Family string
@@ -58,4 +61,19 @@ type Tunnel struct {
 	Port uint16 `json:"port,omitzero"`
 	// Checksum is "nocsum", "csum" or "remcsum". An "ipip" tunnel has "nocsum".
 	Checksum string `json:"checksum"`
+}
+
+// Duration is a time.Duration that JSON carries as a string such as "1.5s".
+type Duration time.Duration
+
+// MarshalText implements encoding.TextMarshaler.
+func (d Duration) MarshalText() ([]byte, error) {
+	return []byte(time.Duration(d).String()), nil
+}
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (d *Duration) UnmarshalText(text []byte) error {
+	length, err := time.ParseDuration(string(text))
+	*d = Duration(length)
+	return err
 }

@@ -1,0 +1,84 @@
+package topology
+
+import (
+	"cmp"
+	"slices"
+)
+
+// checkFieldTypes lists the fields of a check that only some types use.
+var checkFieldTypes = map[string][]string{
+	"port":     {"tcp", "http", "https", "dns", "udp", "exec"},
+	"path":     {"http", "https"},
+	"host":     {"http", "https"},
+	"status":   {"http", "https"},
+	"expect":   {"tcp", "http", "https", "udp", "dns"},
+	"insecure": {"https"},
+	"query":    {"dns"},
+	"send":     {"tcp", "udp"},
+	"command":  {"exec"},
+}
+
+// resolveCheck returns nil for a check that is absent or unsound.
+func (r *resolver) resolveCheck(owner subject, o object) *Check {
+	if !o.usable() {
+		return nil
+	}
+	who := owner.part(o)
+	if !o.has("type") {
+		r.absent(o.Position, "%s has no type", who).
+			Fix("set type; the check of a backend or a port replaces the service's whole")
+	}
+	if !o.has("type") || o.damaged() {
+		return nil
+	}
+	o = r.dropUnusedFields(who, o)
+	check := &Check{
+		Type:     o.text("type"),
+		Port:     number[uint16](o, "port"),
+		Interval: Duration(o.duration("interval")),
+		Timeout:  Duration(o.duration("timeout")),
+		Rise:     number[int](o, "rise"),
+		Fall:     number[int](o, "fall"),
+		Path:     o.text("path"),
+		Host:     o.text("host"),
+		Status:   elements(o, "status", parseNumber[int]),
+		Expect:   o.text("expect"),
+		Insecure: o.flag("insecure"),
+		Query:    o.text("query"),
+		Send:     o.text("send"),
+		Command:  o.texts("command"),
+	}
+	switch check.Type {
+	case "http", "https":
+		check.Path = cmp.Or(check.Path, "/")
+	case "dns":
+		check.Query = cmp.Or(check.Query, ".")
+	case "exec":
+		if len(check.Command) == 0 || check.Command[0] == "" {
+			r.found.Errorf(o.At("command", "type"), `%s of type "exec" has no command`, who).Fix(`write command: ["program", "argument"]`)
+		}
+	}
+	return check
+}
+
+// dropUnusedFields removes the fields that the check's type does not use. They
+// are no error, because a later layer that changes the type cannot unset them.
+func (r *resolver) dropUnusedFields(who subject, o object) object {
+	checkType := o.Field("type")
+	for _, field := range o.Children {
+		types, limited := checkFieldTypes[field.Name]
+		if !limited || slices.Contains(types, checkType.Text) {
+			continue
+		}
+		if checkType.Overrode == nil {
+			r.found.Warnf(field.Position, "%s of type %s does not use %s", who, checkType, field.Name).
+				Fix("delete it, or use type %s", quoteAll(types))
+		}
+		o.Node = o.without(field.Name)
+	}
+	return o
+}
+
+func (c *Check) needsPort() bool {
+	return c != nil && c.Port == 0 && c.Type != "ping" && c.Type != "exec"
+}

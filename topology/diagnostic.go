@@ -1,0 +1,137 @@
+package topology
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// Position is a place in a file. Line and Column count from 1.
+type Position struct {
+	File   string `json:"file"`
+	Line   int32  `json:"line"`
+	Column int32  `json:"column"`
+}
+
+// StartOf returns the position that stands for a whole file or directory.
+func StartOf(file string) Position {
+	return Position{File: file, Line: 1, Column: 1}
+}
+
+func (p Position) String() string {
+	return fmt.Sprintf("%s:%d:%d", p.File, p.Line, p.Column)
+}
+
+func (p Position) compare(other Position) int {
+	return cmp.Or(cmp.Compare(p.File, other.File), cmp.Compare(p.Line, other.Line), cmp.Compare(p.Column, other.Column))
+}
+
+// Diagnostic is one finding about the input: its place, the other party if
+// there is one, and the way out.
+type Diagnostic struct {
+	Position Position `json:"position"`
+	Warning  bool     `json:"warning,omitzero"`
+	Message  string   `json:"message"`
+	Notes    []Note   `json:"notes,omitempty"`
+	Hint     string   `json:"hint,omitzero"`
+}
+
+// Note points at another place that takes part in a diagnostic.
+type Note struct {
+	Position Position `json:"position"`
+	Message  string   `json:"message"`
+}
+
+// Note adds another party to the diagnostic.
+func (d *Diagnostic) Note(at Position, format string, args ...any) *Diagnostic {
+	d.Notes = append(d.Notes, Note{Position: at, Message: fmt.Sprintf(format, args...)})
+	return d
+}
+
+// Fix sets the way out.
+func (d *Diagnostic) Fix(format string, args ...any) {
+	d.Hint = fmt.Sprintf(format, args...)
+}
+
+// String formats the diagnostic as "file:line:col: message", with its notes
+// and hint on indented lines.
+func (d *Diagnostic) String() string {
+	severity := ""
+	if d.Warning {
+		severity = "warning: "
+	}
+	lines := []string{d.Position.String() + ": " + severity + d.Message}
+	for _, note := range d.Notes {
+		lines = append(lines, note.Position.String()+": "+note.Message)
+	}
+	if d.Hint != "" {
+		lines = append(lines, d.Hint)
+	}
+	for i, line := range lines {
+		lines[i] = escapeControls(line)
+	}
+	return strings.Join(lines, "\n\t")
+}
+
+// escapeControls keeps text from the repository, such as a file name, from
+// starting a new line or driving the terminal.
+func escapeControls(line string) string {
+	var escaped strings.Builder
+	for _, r := range line {
+		if unicode.IsPrint(r) {
+			escaped.WriteRune(r)
+		} else {
+			escaped.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return escaped.String()
+}
+
+// Diagnostics collects findings, so that one run can report them all.
+type Diagnostics []*Diagnostic
+
+// Errorf adds a finding that makes the input invalid.
+func (ds *Diagnostics) Errorf(at Position, format string, args ...any) *Diagnostic {
+	d := &Diagnostic{Position: at, Message: fmt.Sprintf(format, args...)}
+	*ds = append(*ds, d)
+	return d
+}
+
+// Warnf adds a finding that leaves the input valid.
+func (ds *Diagnostics) Warnf(at Position, format string, args ...any) *Diagnostic {
+	d := ds.Errorf(at, format, args...)
+	d.Warning = true
+	return d
+}
+
+// HasErrors reports whether any finding is more than a warning.
+func (ds Diagnostics) HasErrors() bool {
+	return slices.ContainsFunc(ds, func(d *Diagnostic) bool { return !d.Warning })
+}
+
+// Errors returns the findings that are more than warnings.
+func (ds Diagnostics) Errors() Diagnostics {
+	return slices.DeleteFunc(slices.Clone(ds), func(d *Diagnostic) bool { return d.Warning })
+}
+
+// Sorted returns the findings by position, each only once. One mistake is often
+// found many times: by every directory below its file, and on every host.
+func (ds Diagnostics) Sorted() Diagnostics {
+	order := func(a, b *Diagnostic) int {
+		return cmp.Or(a.Position.compare(b.Position), cmp.Compare(a.Message, b.Message))
+	}
+	sorted := slices.Clone(ds)
+	slices.SortStableFunc(sorted, order)
+	return slices.CompactFunc(sorted, func(a, b *Diagnostic) bool { return order(a, b) == 0 })
+}
+
+func (ds Diagnostics) String() string {
+	var text strings.Builder
+	for _, d := range ds {
+		text.WriteString(d.String() + "\n")
+	}
+	return text.String()
+}

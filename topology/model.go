@@ -1,0 +1,253 @@
+package topology
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"go4.org/netipx"
+)
+
+// Topology is a complete fleet: defaults are filled in, references are resolved
+// and the cross-checks hold. Every list is sorted by name. The Source of each
+// object tells where its values came from.
+type Topology struct {
+	Clusters []*Cluster
+	Gateways []*Gateway
+	Pools    []*Pool
+	Routes   []*Route
+	// Services has one entry for each service and pool that it selects, and
+	// one for each service with no pool.
+	Services []*Service
+
+	poolless []*Service
+}
+
+// Cluster is a Kubernetes cluster or a site.
+type Cluster struct {
+	Name string
+	// Gateway stands for the cluster among its neighbors. Without one it is nil,
+	// and the cluster has no neighbors and no ConfigMap.
+	Gateway   *Gateway
+	Neighbors []*Cluster
+	ConfigMap ConfigMap
+	Context   string
+	Source    *Node
+}
+
+// ConfigMap names a cluster's neighbor ConfigMap.
+type ConfigMap struct {
+	Name, Namespace string
+	// Fornax chooses the "fornax" format over "addresses".
+	Fornax bool
+}
+
+// Gateway is a host that runs the agent.
+type Gateway struct {
+	Name    string
+	Cluster string
+	Address netip.Addr
+	// Address6 is the gateway's IPv6 address from either field, if it has one.
+	Address6 netip.Addr
+	// Interface is empty for the interface that holds Address.
+	Interface string
+	Priority  uint8
+	Track     []string
+	Pools     []*Pool
+	Source    *Node
+
+	labels map[string]string
+}
+
+// Pool is a set of addresses for VIPs, and the way to announce them.
+type Pool struct {
+	Name    string
+	Cluster string
+	Segment string
+	// Addresses lacks the excluded addresses, and those of the segment's gateways.
+	Addresses *netipx.IPSet
+	// Interface is empty for each gateway's own.
+	Interface string
+	Announce  Announce
+	VRRP      VRRP
+	Gateways  []*Gateway
+	Services  []*Service
+	Source    *Node
+
+	labels      map[string]string
+	listed      *netipx.IPSet
+	firstFamily Family
+}
+
+// VRRP holds the settings of a pool's virtual routers.
+type VRRP struct {
+	// Version is for IPv4. IPv6 always uses version 3.
+	Version      uint8
+	Interval     time.Duration
+	Preempt      bool
+	Unicast      bool
+	Peers        []netip.Addr
+	Interface    string
+	PasswordFile string
+	// ExcludedVRIDs holds the excludeVRIDs of every pool on the segment.
+	ExcludedVRIDs []uint8
+}
+
+// Route says how the backends of a prefix are reached.
+type Route struct {
+	Name string
+	// Prefix is zero for a route that covers both families.
+	Prefix netip.Prefix
+	Method Method
+	Via    netip.Addr
+	Source *Node
+
+	// gateways is nil for a route without a selector.
+	gateways map[*Gateway]bool
+}
+
+// Service is a service as it runs in one pool, with its perPool entry applied,
+// or as it runs with no pool.
+type Service struct {
+	Name string
+	Pool *Pool
+	// Gateways run the service. In a topology with no gateways, any host runs
+	// the services that have no pool.
+	Gateways []*Gateway
+
+	// Families are the families that have a VIP: those of Pins, and the rest
+	// automatically.
+	Families []Family
+	Pins     []netip.Addr
+	// VIPFrom is the service whose VIPs this one uses. It has no VIPFrom itself.
+	VIPFrom *Service
+	// VRID is zero unless it is pinned.
+	VRID      uint8
+	Group     string
+	SyncGroup string
+
+	// A service has Ports or a Mark. With neither it is only a floating address.
+	Ports        []Port
+	Mark         uint32
+	MarkFamilies []Family
+
+	Scheduler string
+	// SchedulerFlags has bit 0 for flag-1, bit 1 for flag-2 and bit 2 for flag-3.
+	SchedulerFlags uint8
+	OnePacket      bool
+	Persistence    *Persistence
+	Method         Method
+	Tunnel         Tunnel
+	CrossFamily    bool
+	SNAT           bool
+	Check          *Check
+	Quorum         uint32
+	Hysteresis     uint32
+	RemoveIfEmpty  bool
+	DrainTimeout   time.Duration
+	Kubernetes     *KubernetesService
+	Backends       []Backend
+	Source         *Node
+}
+
+// Port is one port of a service.
+type Port struct {
+	Name       string
+	Protocol   Protocol
+	Port       uint16
+	TargetPort uint16
+	Check      *Check
+}
+
+// Persistence keeps the clients of one prefix on one backend.
+type Persistence struct {
+	Seconds                      uint32
+	PrefixLength4, PrefixLength6 uint8
+}
+
+// KubernetesService is the Kubernetes Service that a service is tied to.
+type KubernetesService struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	Endpoints bool   `json:"endpoints,omitzero"`
+}
+
+// Backend is one server behind a service.
+type Backend struct {
+	Name    string
+	Address netip.Addr
+	Weight  uint32
+	// Ports is nil for a backend that serves every port at its target port.
+	Ports map[string]uint16
+	// Port is the port behind a firewall mark. Zero keeps each packet's own.
+	Port uint16
+	// Method is empty unless the backend sets its own.
+	Method         Method
+	Check          *Check
+	Fallback       bool
+	MaxConnections uint32
+	MinConnections uint32
+	Source         *Node
+}
+
+// Check is a health check. It holds only the fields that its type uses.
+type Check struct {
+	Type string `json:"type"`
+	// Port is zero for the backend's own.
+	Port     uint16   `json:"port,omitzero"`
+	Interval Duration `json:"interval"`
+	Timeout  Duration `json:"timeout"`
+	Rise     int      `json:"rise"`
+	Fall     int      `json:"fall"`
+	Path     string   `json:"path,omitzero"`
+	Host     string   `json:"host,omitzero"`
+	Status   []int    `json:"status,omitempty"`
+	Expect   string   `json:"expect,omitzero"`
+	Insecure bool     `json:"insecure,omitzero"`
+	Query    string   `json:"query,omitzero"`
+	Send     string   `json:"send,omitzero"`
+	Command  []string `json:"command,omitempty"`
+}
+
+// Gateway returns the gateway of that name, or nil.
+func (t *Topology) Gateway(name string) *Gateway {
+	return findGateway(t.Gateways, name)
+}
+
+func findGateway(sorted []*Gateway, name string) *Gateway {
+	i, found := slices.BinarySearchFunc(sorted, name, func(g *Gateway, name string) int { return strings.Compare(g.Name, name) })
+	if !found {
+		return nil
+	}
+	return sorted[i]
+}
+
+// RunsOn reports whether the named gateway runs the service.
+func (s *Service) RunsOn(gateway string) bool {
+	return findGateway(s.Gateways, gateway) != nil
+}
+
+// ServicesOn returns the services that a gateway runs. A nil gateway stands for
+// any host of a topology with no gateways.
+func (t *Topology) ServicesOn(gateway *Gateway) []*Service {
+	services := slices.Clone(t.poolless)
+	if gateway == nil {
+		return services
+	}
+	for _, pool := range gateway.Pools {
+		services = append(services, pool.Services...)
+	}
+	return slices.DeleteFunc(services, func(s *Service) bool { return !s.RunsOn(gateway.Name) })
+}
+
+// RoutesOn returns the routes that apply on a gateway, which may be nil as for
+// ServicesOn. No two of them have one prefix.
+func (t *Topology) RoutesOn(gateway *Gateway) []*Route {
+	return slices.DeleteFunc(slices.Clone(t.Routes), func(r *Route) bool { return r.gateways != nil && !r.gateways[gateway] })
+}
+
+// String names the service for a message.
+func (s *Service) String() string {
+	return "service " + quote(s.Name)
+}

@@ -1,0 +1,303 @@
+package topology
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/vipsmith/vipsmith/internal/spell"
+)
+
+// MaxPlacements is the most pairs of a service and a pool in one topology.
+const MaxPlacements = 1_000_000
+
+// placement is where one service runs. It is empty if that could not be resolved.
+type placement struct {
+	services  []*Service
+	resolving bool
+}
+
+func (p *placement) in(pool *Pool) *Service {
+	for _, service := range p.services {
+		if service.Pool == pool {
+			return service
+		}
+	}
+	return nil
+}
+
+var whereFields = []string{"pools", "poolSelector", "gatewaySelector", "vip", "vipFrom", "families", "vrid", "group", "fwmark"}
+
+func (r *resolver) resolveServices() {
+	t := r.topology
+	for o := range r.root.each("services") {
+		for _, service := range r.place(o).services {
+			t.Services = append(t.Services, service)
+			if service.Pool == nil {
+				t.poolless = append(t.poolless, service)
+			} else {
+				service.Pool.Services = append(service.Pool.Services, service)
+			}
+		}
+		if len(t.Services) > MaxPlacements {
+			r.found.Errorf(o.Position, "%s: the topology has more than %d pairs of a service and a pool", subjectOf(o), MaxPlacements).
+				Fix("select fewer pools, or split the fleet into several repositories")
+			return
+		}
+	}
+	for _, pool := range t.Pools {
+		if len(pool.Services) > 0 && len(pool.Gateways) == 0 {
+			r.found.Warnf(pool.Source.Position, "pool %q has services, but no gateway runs them", pool.Name).
+				Fix("add a gateway to cluster %q, or add the pool to a gateway's pools", pool.Cluster)
+		}
+	}
+	r.checkSyncGroups()
+}
+
+// place resolves a service in each of its pools. It recurses through vipFrom.
+func (r *resolver) place(o object) *placement {
+	if known := r.placed[o.Name]; known != nil {
+		return known
+	}
+	result := &placement{resolving: true}
+	r.placed[o.Name] = result
+	defer func() { result.resolving = false }()
+
+	if r.waitsForFrontend(o) {
+		return result
+	}
+	pools, ok := r.choosePools(o)
+	if !ok {
+		// Where it runs is unknown, but what it is can still be checked.
+		if !o.has("perPool") {
+			r.resolveBehavior(o)
+		}
+		return result
+	}
+	r.checkPerPool(o, pools)
+	pins := pinsOf(o)
+	if !r.pinsArePlaced(o, pins, pools) {
+		return result
+	}
+	if len(pools) == 0 {
+		pools = []*Pool{nil}
+	}
+
+	var shared *Service
+	for _, pool := range pools {
+		var service Service
+		here, herePins := o, pins
+		if entry := perPoolEntry(o, pool); entry != nil {
+			node, found := placedIn(o.Node, entry)
+			r.found = append(r.found, found...)
+			here = object{node, serviceShape}
+			if entry.Field("vip") != nil {
+				herePins = pinsOf(here)
+				if !r.pinsArePlaced(here, herePins, []*Pool{pool}) {
+					continue
+				}
+			} else if !here.has("vip") {
+				herePins = nil
+			}
+			service = *r.resolveBehavior(here)
+		} else {
+			if shared == nil {
+				shared = r.resolveBehavior(o)
+			}
+			service = *shared
+		}
+		service.Pool = pool
+		if !here.damagedIn(whereFields...) && r.resolveVIPs(&service, here, herePins) && r.chooseGateways(&service, here) {
+			result.services = append(result.services, &service)
+		}
+	}
+	r.warnOfUnusedVRRPFields(o, result.services)
+	r.warnOfIdleBackends(result.services)
+	return result
+}
+
+func perPoolEntry(service object, pool *Pool) *Node {
+	if pool == nil {
+		return nil
+	}
+	if entry := service.Field("perPool", pool.Name); entry.usable() {
+		return entry
+	}
+	return nil
+}
+
+// waitsForFrontend reports a service that says nothing of where it runs.
+func (r *resolver) waitsForFrontend(o object) bool {
+	if slices.ContainsFunc([]string{"vip", "vipFrom", "fwmark", "poolSelector", "pools"}, o.has) {
+		return false
+	}
+	if !o.has("ports") && len(o.Field("backends").children()) > 0 {
+		r.reportBackendsWithoutFrontend(o)
+	} else {
+		r.reportNoAddress(o)
+	}
+	return true
+}
+
+func (r *resolver) reportNoAddress(o object) {
+	r.absent(o.Position, "%s has no address", subjectOf(o)).
+		Fix("%sset pools, poolSelector, vip, vipFrom or fwmark", r.suggestOtherService(o))
+}
+
+func (r *resolver) suggestOtherService(o object) string {
+	if meant, ok := nearestField(o.Name, r.root.Field("services"), r.found); ok {
+		return "did you mean service " + quote(meant) + "? otherwise "
+	}
+	return ""
+}
+
+// choosePools returns the pools that a service selects, sorted by name.
+func (r *resolver) choosePools(o object) ([]*Pool, bool) {
+	who := subjectOf(o)
+	listed := o.Field("pools").children()
+	switch {
+	case o.damagedIn("pools", "poolSelector"):
+		return nil, false
+	case len(listed) > 0 && o.has("poolSelector"):
+		return nil, r.exclusive(who, o, "pools", "poolSelector")
+	case o.has("poolSelector"):
+		return r.selectPools(o)
+	case !o.has("pools") && o.has("vipFrom"):
+		return r.poolsOfLender(o)
+	}
+	var pools []*Pool
+	ok := true
+	for _, reference := range listed {
+		pool := r.pools[reference.Text]
+		if !r.refer(who, reference, "pools") || pool == nil {
+			ok = false
+		} else if !slices.Contains(pools, pool) {
+			pools = append(pools, pool)
+		}
+	}
+	slices.SortFunc(pools, func(a, b *Pool) int { return strings.Compare(a.Name, b.Name) })
+	return pools, ok
+}
+
+func (r *resolver) selectPools(o object) ([]*Pool, bool) {
+	selector := o.text("poolSelector")
+	pools, known := r.selectors[selector]
+	if !known {
+		pools = matches(selector, r.topology.Pools, func(p *Pool) map[string]string { return p.labels })
+		r.selectors[selector] = pools
+	}
+	if len(pools) == 0 && !r.incomplete {
+		r.found.Errorf(o.At("poolSelector"), "%s: poolSelector %q matches no pool", subjectOf(o), selector).
+			Fix("%s", r.advisePoolSelector(selector))
+	}
+	return pools, len(pools) > 0
+}
+
+func (r *resolver) advisePoolSelector(selector string) string {
+	var terms []string
+	for _, pool := range r.topology.Pools {
+		for key, value := range pool.labels {
+			terms = append(terms, key+"="+value)
+		}
+	}
+	slices.Sort(terms)
+	if r.pools[selector] != nil {
+		return "write " + quote("name="+selector)
+	}
+	if meant, ok := spell.Nearest(selector, slices.Compact(terms)); ok {
+		return "did you mean " + quote(meant) + "?"
+	}
+	return "correct the selector or the pools' labels"
+}
+
+func (r *resolver) poolsOfLender(o object) ([]*Pool, bool) {
+	lender := r.lenderOf(o)
+	if lender == nil {
+		return nil, false
+	}
+	var pools []*Pool
+	for _, service := range lender.services {
+		if service.Pool != nil {
+			pools = append(pools, service.Pool)
+		}
+	}
+	return pools, true
+}
+
+// lenderOf returns the placement of the service that vipFrom names, or nil if
+// it has none.
+func (r *resolver) lenderOf(o object) *placement {
+	if !r.refer(subjectOf(o), o.Field("vipFrom"), "services") {
+		return nil
+	}
+	node := r.root.Field("services", o.text("vipFrom"))
+	if !node.usable() {
+		return nil
+	}
+	lender := r.place(object{node, serviceShape})
+	if lender.resolving {
+		r.found.Errorf(o.At("vipFrom"), "%s: vipFrom %q leads back to this service", subjectOf(o), node.Name).
+			Note(node.At("vipFrom"), "the cycle starts here").
+			Fix("give one of the services a vip or a pool, in place of vipFrom")
+		return nil
+	}
+	if len(lender.services) == 0 {
+		// Unless the lender is only waiting for a frontend, this follows from its own error.
+		if !r.found.HasErrors() && !r.root.damaged() {
+			r.reportNothingToBorrow(o, node)
+		}
+		return nil
+	}
+	return lender
+}
+
+func (r *resolver) reportNothingToBorrow(o object, lender *Node) {
+	r.found.Errorf(o.At("vipFrom"), "%s: service %q has no VIP to share", subjectOf(o), lender.Name).
+		Note(lender.Position, "defined here").
+		Fix("name a service that has a vip or a pool")
+}
+
+func (r *resolver) checkPerPool(o object, pools []*Pool) {
+	who := subjectOf(o)
+	for entry := range o.each("perPool") {
+		reference := &Node{Kind: String, Text: entry.Name, Position: entry.Position}
+		if !r.refer(who, reference, "pools") || r.pools[entry.Name] == nil || slices.Contains(pools, r.pools[entry.Name]) {
+			continue
+		}
+		d := r.absent(entry.Position, "%s: perPool names pool %q, which the service does not select", who, entry.Name)
+		d.Fix("select the pool, or delete the entry")
+		// A later layer may narrow the choice without knowing of every entry.
+		for _, field := range []string{"pools", "poolSelector"} {
+			if choice := o.Field(field); choice != nil && choice.Overrode != nil && choice.Layer != entry.Layer {
+				d.Warning = true
+			}
+		}
+	}
+}
+
+func pinsOf(o object) []netip.Addr {
+	if !o.Field("vip").usable() {
+		return nil
+	}
+	ranges, _ := parseAddressList(o.text("vip"), pinnedVIPs)
+	pins, _ := expand(ranges)
+	return pins
+}
+
+func (r *resolver) chooseGateways(service *Service, o object) bool {
+	selector := o.text("gatewaySelector")
+	choosesPools := o.has("pools") || o.has("poolSelector")
+	if service.VIPFrom != nil && !choosesPools && !o.has("gatewaySelector") {
+		service.Gateways = r.placed[o.text("vipFrom")].in(service.Pool).Gateways
+		return true
+	}
+	service.Gateways = r.selectGateways(service.Pool, selector)
+	if len(service.Gateways) == 0 && len(r.selectGateways(service.Pool, "")) > 0 {
+		who := subjectOf(o)
+		if service.Pool != nil {
+			who = subject{noun: "pool", name: service.Pool.Name, within: &subject{noun: who.noun, name: who.name}}
+		}
+		r.warnOfNoGateway(who, o)
+	}
+	return r.checkUnicastAddresses(service)
+}

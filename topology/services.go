@@ -1,0 +1,150 @@
+package topology
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+)
+
+// The kernel has three scheduler flags, to which sh and mh give names.
+var schedulerFlagBits = map[string]uint8{
+	"flag-1": 1, "sh-fallback": 1, "mh-fallback": 1,
+	"flag-2": 2, "sh-port": 2, "mh-port": 2,
+	"flag-3": 4,
+}
+
+// resolveBehavior reads everything about a service but where it runs.
+func (r *resolver) resolveBehavior(o object) *Service {
+	who := subjectOf(o)
+	service := &Service{
+		Name:          o.Name,
+		VRID:          number[uint8](o, "vrid"),
+		Group:         o.text("group"),
+		SyncGroup:     o.text("syncGroup"),
+		Mark:          number[uint32](o, "fwmark"),
+		Scheduler:     o.orElse(r.defaults, "scheduler").text("scheduler"),
+		OnePacket:     o.flag("onePacket"),
+		Method:        Method(o.orElse(r.defaults, "method").text("method")),
+		SNAT:          o.flag("snat"),
+		Check:         r.resolveCheck(who, o.child("check")),
+		Quorum:        number[uint32](o, "quorum"),
+		Hysteresis:    number[uint32](o, "hysteresis"),
+		RemoveIfEmpty: o.text("whenEmpty") == "remove",
+		DrainTimeout:  o.orElse(r.defaults, "drainTimeout").duration("drainTimeout"),
+		Source:        o.Node,
+	}
+	if persistence := o.child("persistence"); persistence.Node != nil {
+		service.Persistence = &Persistence{
+			Seconds:       uint32(persistence.duration("timeout") / time.Second), //nolint:gosec // at most 31 days
+			PrefixLength4: number[uint8](persistence, "prefixLength4"),
+			PrefixLength6: number[uint8](persistence, "prefixLength6"),
+		}
+	}
+	r.resolvePorts(service, o)
+	r.resolveSchedulerFlags(service, o)
+	r.resolveTunnel(service, o.child("tunnel"))
+	r.resolveKubernetes(service, o.child("kubernetes"))
+	r.resolveBackends(service, o)
+	r.checkQuorum(service, o)
+	if service.SNAT && service.Method != MethodNAT {
+		r.found.Warnf(o.At("snat"), "%s: snat applies only to backends reached by NAT, and the service's method is %q", who, service.Method).
+			Fix(`use method "nat", or delete snat`)
+	}
+	return service
+}
+
+func (r *resolver) resolvePorts(service *Service, o object) {
+	who := subjectOf(o)
+	if o.has("fwmark") && len(o.Field("ports").children()) > 0 {
+		r.exclusive(who, o, "ports", "fwmark")
+		return
+	}
+	for p := range o.each("ports") {
+		check := r.resolveCheck(who.part(p), p.child("check"))
+		if !r.require(who.part(p), p, "port") || p.damagedIn("protocol", "targetPort") {
+			continue
+		}
+		port := Port{Name: p.Name, Protocol: Protocol(p.text("protocol")), Port: number[uint16](p, "port"), Check: check}
+		port.TargetPort = cmp.Or(number[uint16](p, "targetPort"), port.Port)
+		service.Ports = append(service.Ports, port)
+	}
+	carriesUDP := o.has("fwmark") || slices.ContainsFunc(service.Ports, func(p Port) bool { return p.Protocol == UDP })
+	if service.OnePacket && !carriesUDP && !o.damagedIn("ports") {
+		r.found.Errorf(o.At("onePacket"), "%s: onePacket needs a UDP port", who).Fix(`add a port with protocol: "udp", or delete onePacket`)
+	}
+}
+
+func (r *resolver) resolveSchedulerFlags(service *Service, o object) {
+	source := o.orElse(r.defaults, "scheduler")
+	if source.damagedIn("scheduler") || o.damagedIn("schedulerFlags") {
+		return
+	}
+	hashes := service.Scheduler == "sh" || service.Scheduler == "mh"
+	for _, flag := range o.Field("schedulerFlags").children() {
+		service.SchedulerFlags |= schedulerFlagBits[flag.Text]
+		owner, meaning, _ := strings.Cut(flag.Text, "-")
+		if owner == "flag" || owner == service.Scheduler {
+			continue
+		}
+		d := r.found.Errorf(flag.Position, "%s: flag %s is for scheduler %q, not %q", service, flag, owner, service.Scheduler)
+		if hashes {
+			d.Fix(`write "%s-%s"`, service.Scheduler, meaning)
+		} else {
+			d.Fix("set scheduler: %q, or schedulerFlags: []", owner)
+		}
+	}
+	if hashes && service.SchedulerFlags&schedulerFlagBits["flag-1"] == 0 {
+		r.found.Warnf(o.At("scheduler"), "%s: scheduler %q refuses the clients that hash to a drained or overloaded backend", service, service.Scheduler).
+			Fix(`add "%s-fallback" to schedulerFlags`, service.Scheduler)
+	}
+}
+
+func (r *resolver) resolveTunnel(service *Service, o object) {
+	tunnel := Tunnel{Type: o.text("type"), Port: number[uint16](o, "port"), Checksum: o.text("checksum")}
+	service.Tunnel, service.CrossFamily = tunnel, o.flag("crossFamily")
+	switch {
+	case o.damaged():
+	case tunnel.Type == "gue" && tunnel.Port == 0:
+		r.found.Errorf(o.At("type"), `%s: a "gue" tunnel needs a port`, service).Fix("set tunnel.port to the UDP port on which the backends decapsulate")
+	case tunnel.Type != "gue" && tunnel.Port != 0:
+		r.found.Errorf(o.At("port"), "%s: a tunnel of type %q has no port", service, tunnel.Type).Fix(`set type: "gue", or delete the port`)
+	case tunnel.Type == "ipip" && tunnel.Checksum != "nocsum", tunnel.Type == "gre" && tunnel.Checksum == "remcsum":
+		r.found.Errorf(o.At("checksum"), "%s: a tunnel of type %q cannot use checksum %q", service, tunnel.Type, tunnel.Checksum).
+			Fix(`"csum" is for "gue" and "gre", and "remcsum" for "gue"`)
+	}
+}
+
+func (r *resolver) resolveKubernetes(service *Service, o object) {
+	if !o.usable() {
+		return
+	}
+	service.Kubernetes = &KubernetesService{
+		Namespace: o.text("namespace"),
+		Name:      cmp.Or(o.text("name"), service.Name),
+		Endpoints: o.flag("endpoints"),
+	}
+	if p := kubernetesLabelName(service.Kubernetes.Name); p != nil && !o.has("name") {
+		r.found.Errorf(o.Position, "%s: %s", service, p.message).Fix("set kubernetes.name")
+	}
+}
+
+func (r *resolver) checkQuorum(service *Service, o object) {
+	if o.damagedIn("quorum", "hysteresis", "backends") {
+		return
+	}
+	if service.Hysteresis >= service.Quorum {
+		r.found.Warnf(o.At("hysteresis"), "%s: with hysteresis %d, a quorum of %d is never lost", service, service.Hysteresis, service.Quorum).
+			Fix("make hysteresis lower than quorum")
+	}
+	var total uint64
+	for _, backend := range service.Backends {
+		if !backend.Fallback {
+			total += uint64(backend.Weight)
+		}
+	}
+	if needed := uint64(service.Quorum) + uint64(service.Hysteresis); total > 0 && total < needed {
+		r.found.Warnf(o.At("quorum", "hysteresis"), "%s: quorum and hysteresis need a healthy weight of %d, but the backends add up to %d", service, needed, total).
+			Fix("lower them, or add backends")
+	}
+}
