@@ -1,0 +1,52 @@
+package schema
+
+import (
+	"path"
+	"strings"
+
+	"cuelang.org/go/cue/ast"
+	"cuelang.org/go/cue/literal"
+	"cuelang.org/go/cue/parser"
+)
+
+// Header is what the start of a CUE file says about how it is loaded.
+type Header struct {
+	// Package is empty if the file has no package clause.
+	Package string
+	// Line is the line of the package clause, or 1.
+	Line int
+	// Attributes holds the line of each attribute before the package clause, by name.
+	Attributes map[string]int
+	// Imports holds the import paths outside the standard library, without
+	// version or package name.
+	Imports []string
+}
+
+// ReadHeader reads a file only as far as its imports. It reports false for a
+// syntax error there, which Evaluate will describe.
+func ReadHeader(content []byte) (Header, bool) {
+	header := Header{Line: 1, Attributes: map[string]int{}}
+	file, err := parser.ParseFile("", content, parser.ImportsOnly)
+	if err != nil {
+		return header, false
+	}
+	for _, declaration := range file.Decls {
+		switch declaration := declaration.(type) {
+		case *ast.Attribute:
+			if header.Package == "" {
+				name, _ := declaration.Split()
+				header.Attributes[name] = declaration.Pos().Line()
+			}
+		case *ast.Package:
+			header.Package, header.Line = declaration.Name.Name, declaration.Pos().Line()
+		}
+	}
+	for spec := range file.ImportSpecs() {
+		text, _ := literal.Unquote(spec.Path.Value)
+		imported := ast.ParseImportPath(text).Path
+		if host, _, _ := strings.Cut(imported, "/"); strings.Contains(host, ".") {
+			header.Imports = append(header.Imports, path.Clean(imported))
+		}
+	}
+	return header, true
+}

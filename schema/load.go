@@ -1,0 +1,71 @@
+package schema
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"testing/fstest"
+
+	"cuelang.org/go/cue"
+	"cuelang.org/go/cue/build"
+	"cuelang.org/go/cue/cuecontext"
+	"cuelang.org/go/cue/load"
+	"cuelang.org/go/mod/modfile"
+	"cuelang.org/go/mod/module"
+)
+
+// Files holds the inputs of an evaluation by their slash-separated paths in the
+// repository: a directory's files, its ancestors', those that they import, and
+// the module file.
+type Files map[string][]byte
+
+// loadInstance parses one directory with its ancestors' files.
+func loadInstance(files Files, dir, pkg string) *build.Instance {
+	tree := fstest.MapFS{ModuleFile: {Data: Module()}}
+	for name, content := range files {
+		tree[name] = &fstest.MapFile{Data: content}
+	}
+	delete(tree, FileName)
+	if slices.ContainsFunc(slices.Collect(maps.Values(files)), mayUseDefinitions) {
+		tree[FileName] = &fstest.MapFile{Data: definitions()}
+	}
+	return load.Instances([]string{"."}, &load.Config{
+		FS:         tree,
+		Dir:        path.Join("/", dir),
+		ModuleRoot: "/",
+		Package:    pkg,
+		FromFSPath: func(name string) string { return strings.TrimPrefix(name, "/") },
+		Registry:   noRegistry{},
+		Env:        []string{},
+	})[0]
+}
+
+func mayUseDefinitions(content []byte) bool {
+	return bytes.ContainsRune(content, '#')
+}
+
+// A context keeps everything that it has evaluated, so each gets one instance.
+func buildInstance(instance *build.Instance) cue.Value {
+	return cuecontext.New().BuildInstance(instance)
+}
+
+// noRegistry keeps evaluation off the network.
+type noRegistry struct{}
+
+var errNoRegistry = errors.New("vipsmith does not fetch CUE modules; copy the package into the repository")
+
+func (noRegistry) ModFile(context.Context, module.Version) (*modfile.File, error) {
+	return nil, errNoRegistry
+}
+
+func (noRegistry) Fetch(context.Context, module.Version) (module.SourceLoc, error) {
+	return module.SourceLoc{}, errNoRegistry
+}
+
+func (noRegistry) ModuleVersions(context.Context, string) ([]string, error) {
+	return nil, errNoRegistry
+}

@@ -1,0 +1,130 @@
+package schema
+
+import (
+	"cuelang.org/go/cue"
+	"cuelang.org/go/cue/ast"
+	"cuelang.org/go/cue/token"
+
+	"github.com/vipsmith/vipsmith/topology"
+)
+
+// CheckPolicy applies one directory of package policy to a view of the merged
+// topology. Each violation is reported where the offending value was set.
+func CheckPolicy(files Files, dir string, view *topology.Node) topology.Diagnostics {
+	start := topology.StartOf(dir)
+	instance := loadInstance(files, dir, PolicyPackage)
+	if instance.Err != nil {
+		if _, found := withoutSyntaxErrors(files); len(found) > 0 {
+			return found
+		}
+		return describe(instance.Err, start)
+	}
+	policy := buildInstance(instance)
+	if err := policy.Validate(); err != nil {
+		return describe(err, start)
+	}
+	unified := policy.Unify(policy.Context().BuildExpr(syntaxOf(view)))
+
+	var j judge
+	for _, section := range view.Children {
+		j.inspect(unified.LookupPath(cue.MakePath(cue.Str(section.Name))), section, section.Position)
+	}
+	for fields, _ := policy.Fields(cue.Optional(true)); fields.Next(); {
+		if label := fields.Selector(); label.IsString() && view.Field(label.Unquoted()) == nil {
+			j.found.Errorf(positionOf(fields.Value().Pos(), start), "policy: the topology has no field %s", label).
+				Fix("constrain defaults, clusters, gateways, pools, routes or services; start a helper's name with _")
+		}
+	}
+	if err := unified.Validate(); err != nil && len(j.found) == 0 {
+		// What is left are assertions in hidden fields.
+		for _, d := range describe(err, start) {
+			d.Message = "policy: " + d.Message
+			d.Fix(policyHint)
+			j.found = append(j.found, d)
+		}
+	}
+	return j.found
+}
+
+func syntaxOf(n *topology.Node) ast.Expr {
+	switch n.Kind {
+	case topology.Struct:
+		fields := &ast.StructLit{}
+		for _, child := range n.Children {
+			fields.Elts = append(fields.Elts, &ast.Field{Label: ast.NewString(child.Name), Value: syntaxOf(child)})
+		}
+		return fields
+	case topology.List:
+		list := &ast.ListLit{}
+		for _, child := range n.Children {
+			list.Elts = append(list.Elts, syntaxOf(child))
+		}
+		return list
+	case topology.Int:
+		return ast.NewLit(token.INT, n.Text)
+	case topology.Bool:
+		return ast.NewBool(n.Text == "true")
+	default:
+		return ast.NewString(n.Text)
+	}
+}
+
+const policyHint = "change the value, or the policy"
+
+type judge struct {
+	found topology.Diagnostics
+}
+
+// inspect compares a value of the unified policy with the topology's own, which
+// is nil where only the policy has one. Unification alone would accept that.
+func (j *judge) inspect(value cue.Value, own *topology.Node, at topology.Position) {
+	if own != nil {
+		at = own.Position
+	}
+	before := len(j.found)
+	fields, err := value.Fields()
+	isStruct := err == nil && value.Kind() != cue.ListKind
+	for isStruct && fields.Next() {
+		if label := fields.Selector(); label.IsString() {
+			j.inspect(fields.Value(), own.Field(label.Unquoted()), at)
+		}
+	}
+	if len(j.found) > before {
+		return
+	}
+	err = value.Validate(cue.Concrete(true))
+	_, hasDefault := value.Default()
+	switch {
+	case own != nil && err != nil:
+		for _, f := range failuresOf(err) {
+			d := j.found.Errorf(at, "policy: %s", f)
+			annotate(d, f.places, "constrained here")
+			d.Fix(policyHint)
+		}
+	case own != nil, err == nil && (hasDefault || value.Kind() == cue.StructKind || isEmptyList(value)):
+	default:
+		j.reportMissing(value, err, at)
+	}
+}
+
+func isEmptyList(value cue.Value) bool {
+	elements, err := value.List()
+	return err == nil && !elements.Next()
+}
+
+func (j *judge) reportMissing(value cue.Value, err error, at topology.Position) {
+	rule := positionOf(value.Pos(), topology.Position{})
+	for _, f := range failuresOf(err) {
+		if len(f.places) > 0 && rule.File == "" {
+			rule = f.places[0]
+		}
+	}
+	if at.File == "" {
+		at = rule
+	}
+	d := j.found.Errorf(at, "policy: %s must be set", value.Path())
+	if rule.File != "" && rule != at {
+		d.Note(rule, "required here")
+	}
+	d.Fix("set it, or mark the field with ? in the policy if it may be left out")
+}
