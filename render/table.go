@@ -63,6 +63,9 @@ type Scheduling struct {
 type Persistence struct {
 	Seconds      uint32 `json:"seconds"`
 	PrefixLength uint8  `json:"prefixLength"`
+	// Netmask stands in for PrefixLength when a foreign IPv4 service has a mask
+	// that no prefix length describes, such as 255.0.255.0.
+	Netmask netip.Addr `json:"netmask,omitzero"`
 }
 
 // Destination is one real server of an IPVS service. Address identifies it,
