@@ -1,0 +1,110 @@
+package kernel
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/vishvananda/netlink/nl"
+	"golang.org/x/sys/unix"
+
+	"github.com/vipsmith/vipsmith/reconcile"
+	"github.com/vipsmith/vipsmith/topology"
+)
+
+// Apply runs the operations in order, many to a system call. One that fails
+// does not stop the others: see Failures. Deleting what is already gone
+// succeeds. Once ctx ends, the operations not yet sent fail with its error.
+func (v *IPVS) Apply(ctx context.Context, operations []reconcile.Operation) error {
+	outcomes := make([]error, len(operations))
+	done := 0
+	err := v.turn.during(ctx, func() error {
+		for done < len(operations) && ctx.Err() == nil {
+			end := min(done+v.socket.batchSize, len(operations))
+			v.applyBatch(operations[done:end], outcomes[done:end])
+			done = end
+		}
+		return ctx.Err()
+	})
+	for i := done; i < len(operations); i++ {
+		outcomes[i] = fmt.Errorf("not attempted: %w", err)
+	}
+	return collectFailures(operations, outcomes)
+}
+
+func (v *IPVS) applyBatch(operations []reconcile.Operation, outcomes []error) {
+	var requests []*nl.NetlinkRequest
+	var origins []int
+	for i, operation := range operations {
+		var request *nl.NetlinkRequest
+		if request, outcomes[i] = encodeOperation(v.family, operation); outcomes[i] == nil {
+			requests, origins = append(requests, request), append(origins, i)
+		}
+	}
+	if len(requests) == 0 {
+		return
+	}
+	for i, err := range v.socket.write(requests...) {
+		if operation := operations[origins[i]]; err != nil && !alreadyGone(operation, err) {
+			outcomes[origins[i]] = explainRefusal(operation, err)
+		}
+	}
+}
+
+func alreadyGone(operation reconcile.Operation, err error) bool {
+	deletes := operation.Kind == reconcile.DeleteService || operation.Kind == reconcile.DeleteDestination
+	return deletes && (errors.Is(err, unix.ESRCH) || errors.Is(err, unix.ENOENT))
+}
+
+// refusal replaces the words of an errno, which mislead: IPVS says "no such
+// process" of a missing service.
+type refusal struct {
+	words string
+	cause error
+}
+
+func (r refusal) Error() string { return r.words }
+
+func (r refusal) Unwrap() error { return r.cause }
+
+func explainRefusal(operation reconcile.Operation, err error) error {
+	onDestination := operation.Destination.Address.IsValid()
+	switch {
+	case errors.Is(err, unix.EPERM):
+		return ErrNoPrivilege
+	case errors.Is(err, unix.EAFNOSUPPORT):
+		return refusal{"this kernel's IPVS has no IPv6: boot one built with CONFIG_IP_VS_IPV6, and without ipv6.disable", err}
+	case errors.Is(err, unix.EEXIST):
+		return refusal{"it already exists: check that no other program manages this service", err}
+	case errors.Is(err, unix.ESRCH):
+		return refusal{"the service does not exist: adding it failed, or another program deleted it", err}
+	case errors.Is(err, unix.ENOENT) && onDestination:
+		return refusal{"the destination does not exist: check that no other program manages this service", err}
+	case errors.Is(err, unix.ENOENT):
+		return refusal{missingModule(operation), err}
+	case errors.Is(err, unix.EINVAL) && onDestination:
+		return refusal{invalidDestination(operation), err}
+	default:
+		return err
+	}
+}
+
+func missingModule(operation reconcile.Operation) string {
+	scheduler, engine := operation.Scheduling.Scheduler, operation.Scheduling.Engine
+	if engine != "" {
+		return fmt.Sprintf(`this kernel lacks the scheduler %q or the engine %q: run "modprobe -a ip_vs_%[1]s ip_vs_pe_%[2]s" on the host`, scheduler, engine)
+	}
+	return fmt.Sprintf(`this kernel lacks the scheduler %q: run "modprobe ip_vs_%[1]s" on the host, or choose another`, scheduler)
+}
+
+func invalidDestination(operation reconcile.Operation) string {
+	address := operation.Destination.Address.Addr()
+	switch {
+	case !address.IsGlobalUnicast() && !address.IsLoopback():
+		return "IPVS takes no multicast, broadcast or link-local destination: give the backend's own address"
+	case topology.FamilyOf(address) != operation.Frontend.Family:
+		return `IPVS takes no destination of the other family while its sync daemon runs ("ipvsadm --list --daemon"), or while lo is down`
+	default:
+		return `IPVS takes this for no unicast address: either it is a subnet's broadcast address, or lo is down ("ip link set lo up")`
+	}
+}

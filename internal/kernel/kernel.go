@@ -1,0 +1,75 @@
+// Package kernel reads and changes a Linux host's IPVS table, addresses and
+// sysctls. It starts no process and logs nothing.
+//
+// IPVS and Network have sockets of their own, so a long IPVS write never delays
+// a VIP, and VIPs work on a kernel without IPVS. Both are safe for concurrent
+// use.
+//
+// The IPVS messages are built here and not by moby/ipvs, whose handle runs
+// modprobe and logs through logrus when opened, waits for a reply forever, and
+// knows no batches, tunnel types, destination families or 64-bit counters. The
+// tests use it as an independent reader.
+package kernel
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/hashicorp/go-multierror"
+)
+
+var (
+	// ErrNoIPVS means that the kernel has no IPVS and could not load it.
+	ErrNoIPVS = errors.New(`this kernel has no IPVS: run "modprobe ip_vs" on the host, or boot a kernel built with CONFIG_IP_VS`)
+	// ErrNoPrivilege means that the process lacks CAP_NET_ADMIN.
+	ErrNoPrivilege = errors.New("no privilege to manage the network: run as root or with CAP_NET_ADMIN, and not in a rootless container")
+	// ErrUnsettled means that another program changed the table under every attempt to read it.
+	ErrUnsettled = errors.New("another program keeps changing what is being read: try again once it has finished")
+)
+
+// Failure is one operation that did not succeed.
+type Failure struct {
+	// Index is the operation's position in the list that was applied.
+	Index     int
+	Operation fmt.Stringer
+	Err       error
+}
+
+func (f *Failure) Error() string { return fmt.Sprintf("%s: %v", f.Operation, f.Err) }
+
+func (f *Failure) Unwrap() error { return f.Err }
+
+// Failures lists, in order, the failed operations behind an error from
+// IPVS.Apply or Network.Apply. Every other operation succeeded.
+func Failures(err error) []*Failure {
+	var all *multierror.Error
+	if !errors.As(err, &all) {
+		return nil
+	}
+	var failures []*Failure
+	for _, one := range all.Errors {
+		if failure := (*Failure)(nil); errors.As(one, &failure) {
+			failures = append(failures, failure)
+		}
+	}
+	return failures
+}
+
+// collectFailures joins the outcomes that are errors, each with its operation.
+func collectFailures[O fmt.Stringer](operations []O, outcomes []error) error {
+	all := &multierror.Error{ErrorFormat: func(failures []error) string {
+		var text strings.Builder
+		fmt.Fprintf(&text, "%d of %d operations failed:", len(failures), len(operations))
+		for _, failure := range failures {
+			fmt.Fprintf(&text, "\n\t%v", failure)
+		}
+		return text.String()
+	}}
+	for i, err := range outcomes {
+		if err != nil {
+			all = multierror.Append(all, &Failure{Index: i, Operation: operations[i], Err: err})
+		}
+	}
+	return all.ErrorOrNil()
+}
