@@ -1,0 +1,70 @@
+// Package vrrp holds a host's VIPs by VRRP: version 3 (RFC 9568) for both
+// families, and version 2 (RFC 3768) for IPv4. docs/failover.md describes its
+// behaviour.
+package vrrp
+
+import (
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"time"
+
+	"github.com/vipsmith/vipsmith/render"
+	"github.com/vipsmith/vipsmith/topology"
+)
+
+// Options are the settings of a Speaker.
+type Options struct {
+	// Namespace is the path of a network namespace, or empty for the current one.
+	Namespace string
+	// Logger gets transitions. It may be nil.
+	Logger *slog.Logger
+	// HandedOver starts the speaker as it is after Handover.
+	HandedOver bool
+}
+
+// Router is this host's part in one virtual router. Its VRID, its family and
+// the interface that it runs on identify it. Every other field can change
+// without an election.
+type Router struct {
+	VRID   uint8
+	Family topology.Family
+	// Version is 2 or 3. IPv6 uses 3 whatever it says.
+	Version uint8
+	// Interface carries the adverts. It is empty for the one that holds Address.
+	Interface string
+	// Address is the gateway's address, of either family.
+	Address netip.Addr
+	// Source is the gateway's address of this family. Adverts come from it if
+	// the interface holds it, and otherwise from the interface's first address.
+	// IPv6 multicast always comes from a link-local address.
+	Source netip.Addr
+	// VIPs with no interface go on the one that holds Address, or with no
+	// Address on Interface.
+	VIPs []render.Address
+	// Priority is 1 to 254.
+	Priority uint8
+	Interval time.Duration
+	Preempt  bool
+	// Unicast sends adverts to each of Peers, and not to the multicast group.
+	Unicast bool
+	// Peers are the other members and the foreign unicast routers. Addresses of
+	// the other family, and this host's own, are skipped.
+	Peers []netip.Addr
+	// Members are the addresses, of both families, of the router's gateways. A
+	// sender that is neither a member nor a peer may be reported as foreign.
+	Members []netip.Addr
+	// PasswordFile is a path on this host. Only version 2 uses it.
+	PasswordFile string
+	// Track names interfaces that must be up for the router to take part.
+	Track []string
+	// SyncGroup makes the routers that name it fail over together.
+	SyncGroup string
+	// Sole says that no other router exists. The VIPs are then taken with no
+	// election and have no expiry, so they outlast the speaker.
+	Sole bool
+	// Ready lets the router become master. A master stays one without it.
+	Ready bool
+}
+
+func (r Router) String() string { return fmt.Sprintf("vrid %d (%s)", r.VRID, r.Family) }
