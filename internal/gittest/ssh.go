@@ -1,0 +1,112 @@
+package gittest
+
+import (
+	"bytes"
+	"crypto/ed25519"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os/exec"
+	"slices"
+	"testing"
+
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/crypto/ssh/knownhosts"
+)
+
+// The first is what ssh:// URLs send, and the second what git@HOST:topology.git does.
+var uploadCommands = []string{"git-upload-pack '" + repositoryPath + "'", "git-upload-pack '" + repositoryPath[1:] + "'"}
+
+// StartSSH serves the repository with "git upload-pack", to the user git with the server's SSHKeyFile.
+func (r *Repository) StartSSH(options ServerOptions) *Server {
+	r.t.Helper()
+	s := newServer(r.t, options.Listener)
+	address := s.listener.Addr().String()
+	hostKey, _ := newSSHKey(r.t)
+	clientKey, clientPEM := newSSHKey(r.t)
+	s.URL = "ssh://git@" + address + repositoryPath
+	s.SSHKeyFile = TempFile(r.t, clientPEM)
+	s.KnownHostsFile = TempFile(r.t, knownhosts.Line([]string{address}, hostKey.PublicKey())+"\n")
+
+	s.serve(func(connection net.Conn, fault Fault) {
+		if fault == Overloaded {
+			return
+		}
+		config := &ssh.ServerConfig{PublicKeyCallback: func(client ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
+			if fault == Unauthorized || client.User() != "git" || !bytes.Equal(key.Marshal(), clientKey.PublicKey().Marshal()) {
+				return nil, errors.New("unknown user or key")
+			}
+			return new(ssh.Permissions), nil
+		}}
+		config.AddHostKey(hostKey)
+		_, channels, requests, err := ssh.NewServerConn(connection, config)
+		if err != nil {
+			return
+		}
+		go ssh.DiscardRequests(requests)
+		for offer := range channels {
+			if channel, requests, err := offer.Accept(); err == nil {
+				r.runSession(channel, requests, fault)
+			}
+		}
+	})
+	return s
+}
+
+func (r *Repository) runSession(channel ssh.Channel, requests <-chan *ssh.Request, fault Fault) {
+	defer channel.Close()
+	for request := range requests {
+		var payload struct{ Command string }
+		isCommand := request.Type == "exec" && ssh.Unmarshal(request.Payload, &payload) == nil
+		_ = request.Reply(isCommand, nil)
+		if !isCommand {
+			continue
+		}
+		cutter := &packCutter{output: channel}
+		var output io.Writer = channel
+		if fault.cutsPack() {
+			output = cutter
+		}
+		var exit struct{ Status uint32 }
+		if err := r.uploadPack(payload.Command, channel, output); err != nil {
+			fmt.Fprintln(channel.Stderr(), err)
+			exit.Status = 128
+		}
+		if cutter.cut && fault == StalledPack {
+			continue // until the client hangs up
+		}
+		_, _ = channel.SendRequest("exit-status", false, ssh.Marshal(exit))
+		return
+	}
+}
+
+func (r *Repository) uploadPack(requested string, channel ssh.Channel, output io.Writer) error {
+	if !slices.Contains(uploadCommands, requested) {
+		return fmt.Errorf("no such repository: %s", requested)
+	}
+	command := exec.Command("git", "upload-pack", r.Dir)
+	command.Env, command.Stdout, command.Stderr = environment(), output, channel.Stderr()
+	// With Stdin set instead, Run would wait for the client to close its side.
+	input, err := command.StdinPipe()
+	if err != nil {
+		return err
+	}
+	go func() {
+		_, _ = io.Copy(input, channel)
+		_ = input.Close()
+	}()
+	return command.Run()
+}
+
+func newSSHKey(t testing.TB) (signer ssh.Signer, privatePEM string) {
+	t.Helper()
+	_, private, err := ed25519.GenerateKey(nil)
+	must(t, err)
+	signer, err = ssh.NewSignerFromKey(private)
+	must(t, err)
+	block, err := ssh.MarshalPrivateKey(private, "")
+	must(t, err)
+	return signer, string(pem.EncodeToMemory(block))
+}
