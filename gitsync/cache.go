@@ -1,0 +1,234 @@
+package gitsync
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/go-git/go-git/v5/plumbing"
+)
+
+const (
+	manifestName    = "manifest.json"
+	manifestVersion = 1
+	// Each download adds a pack. After this many, one full download replaces
+	// them all, which also drops what force-pushes left behind.
+	maxPacks = 32
+	maxTips  = 32
+)
+
+// A cache keeps the packs that one remote sent. It takes no locks, so a crash
+// leaves none behind: what the manifest does not list is deleted, and if
+// anything that it lists is damaged, all of it is.
+type cache struct {
+	parent, name string
+	directory    string // set by the first prepare
+	objects      *objectStore
+	manifest     manifest
+	verified     map[string]fs.FileInfo // packs as they were when last hashed
+	renewAt      int                    // number of packs
+	damaged      atomic.Bool
+}
+
+type manifest struct {
+	Version int      `json:"version"`
+	Packs   []string `json:"packs"` // checksums
+	Tips    []string `json:"tips"`  // latest first; the packs hold their whole history
+}
+
+func newCache(parent, url string) *cache {
+	digest := sha256.Sum256([]byte(url))
+	c := &cache{parent: parent, name: fmt.Sprintf("%x", digest[:12]), renewAt: maxPacks}
+	c.objects = newObjectStore(func(err error) error {
+		c.damaged.Store(true)
+		return errorOf(errDamagedCache, "the git cache is damaged (%v): the next fetch replaces it", err)
+	})
+	return c
+}
+
+// prepare leaves the cache sound, if need be by emptying it.
+func (c *cache) prepare() error {
+	if c.directory == "" {
+		if err := c.load(); err != nil {
+			return cacheError(err)
+		}
+	}
+	if !c.damaged.Swap(false) && c.intact() && c.sweep() == nil {
+		return nil
+	}
+	c.manifest, c.verified, c.renewAt = manifest{}, nil, maxPacks
+	if err := os.RemoveAll(c.directory); err != nil {
+		return cacheError(err)
+	}
+	// This cannot be put off: the store must forget the packs that it knew.
+	return cacheError(c.objects.use(c.directory))
+}
+
+func (c *cache) load() (err error) {
+	if c.parent == "" {
+		c.directory, err = os.MkdirTemp("", "gitsync-")
+		return err
+	}
+	c.directory = filepath.Join(c.parent, c.name)
+	data, err := os.ReadFile(filepath.Join(c.directory, manifestName))
+	if err != nil || json.Unmarshal(data, &c.manifest) != nil || c.manifest.Version != manifestVersion {
+		c.damaged.Store(true)
+	}
+	return nil
+}
+
+func (c *cache) packPath(checksum, extension string) string {
+	return filepath.Join(c.directory, "pack", "pack-"+checksum+extension)
+}
+
+// intact hashes only the packs that have changed since it last did.
+func (c *cache) intact() bool {
+	verified := map[string]fs.FileInfo{}
+	for _, checksum := range c.manifest.Packs {
+		path := c.packPath(checksum, ".pack")
+		info, packErr := os.Stat(path)
+		_, indexErr := os.Stat(c.packPath(checksum, ".idx"))
+		if packErr != nil || indexErr != nil {
+			return false
+		}
+		before := c.verified[checksum]
+		unchanged := before != nil && before.Size() == info.Size() && before.ModTime().Equal(info.ModTime())
+		if !unchanged && !packMatches(path, info.Size(), checksum) {
+			return false
+		}
+		verified[checksum] = info
+	}
+	c.verified = verified
+	return true
+}
+
+// sweep makes the directory and the store agree with the manifest.
+func (c *cache) sweep() error {
+	entries, err := readDirIfPresent(filepath.Join(c.directory, "pack"))
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		checksum, extension, _ := strings.Cut(strings.TrimPrefix(entry.Name(), "pack-"), ".")
+		if slices.Contains(c.manifest.Packs, checksum) && (extension == "pack" || extension == "idx") {
+			continue
+		}
+		if err := os.RemoveAll(filepath.Join(c.directory, "pack", entry.Name())); err != nil {
+			return err
+		}
+	}
+	return c.objects.use(c.directory)
+}
+
+// startRenewal reports whether the next download should be a full one. If that
+// one fails, small downloads go on for a while, so that updates still arrive.
+func (c *cache) startRenewal() bool {
+	if len(c.manifest.Packs) < c.renewAt {
+		return false
+	}
+	c.renewAt = len(c.manifest.Packs) + maxPacks
+	return true
+}
+
+func (c *cache) tips() []plumbing.Hash {
+	var tips []plumbing.Hash
+	for _, tip := range c.manifest.Tips {
+		if hash := plumbing.NewHash(tip); c.objects.hasPacked(hash) {
+			tips = append(tips, hash)
+		}
+	}
+	return tips
+}
+
+// add stores a pack that completes the history of tips. With replace, it is the only one needed.
+func (c *cache) add(ctx context.Context, pack io.Reader, tips []plumbing.Hash, replace bool) error {
+	checksum, err := c.receive(ctx, pack)
+	if err != nil {
+		return err
+	}
+	next := manifest{Version: manifestVersion, Packs: []string{checksum}}
+	for _, tip := range tips {
+		next.Tips = append(next.Tips, tip.String())
+	}
+	if replace {
+		c.renewAt = maxPacks
+	} else {
+		next.Packs = append(next.Packs, c.manifest.Packs...)
+		next.Tips = append(next.Tips, c.manifest.Tips...)
+	}
+	next.Tips = next.Tips[:min(len(next.Tips), maxTips)]
+
+	data, err := json.Marshal(next)
+	if err != nil {
+		return err
+	}
+	if err := writeThenRename(filepath.Join(c.directory, manifestName), data); err != nil {
+		return cacheError(err)
+	}
+	c.manifest = next
+	return cacheError(c.sweep())
+}
+
+func (c *cache) receive(ctx context.Context, pack io.Reader) (checksum string, err error) {
+	directory := filepath.Join(c.directory, "pack")
+	if err := os.MkdirAll(directory, 0o700); err != nil {
+		return "", cacheError(err)
+	}
+	file, err := os.CreateTemp(directory, "incoming-")
+	if err != nil {
+		return "", cacheError(err)
+	}
+	defer os.Remove(file.Name())
+	defer file.Close()
+
+	if _, err := io.Copy(cacheWriter{file}, pack); err != nil {
+		return "", fmt.Errorf("the download was cut short: %w", err)
+	}
+	checksum, index, err := indexPack(ctx, file)
+	if err != nil {
+		return "", fmt.Errorf("the download was cut short or damaged: %w", err)
+	}
+	if err := cmp.Or(file.Close(), os.Rename(file.Name(), c.packPath(checksum, ".pack"))); err != nil {
+		return "", cacheError(err)
+	}
+	return checksum, cacheError(writeThenRename(c.packPath(checksum, ".idx"), index))
+}
+
+func (c *cache) close() error {
+	if c.parent != "" || c.directory == "" {
+		return nil
+	}
+	return os.RemoveAll(c.directory)
+}
+
+// writeThenRename does not sync: what a power cut damages is downloaded again.
+func writeThenRename(path string, data []byte) error {
+	if err := os.WriteFile(path+".new", data, 0o600); err != nil {
+		return err
+	}
+	return os.Rename(path+".new", path)
+}
+
+// A cacheWriter keeps a full disk from being blamed on the network.
+type cacheWriter struct{ file *os.File }
+
+func (w cacheWriter) Write(data []byte) (int, error) {
+	written, err := w.file.Write(data)
+	return written, cacheError(err)
+}
+
+func cacheError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return errorOf(errNeedsPerson, "cannot write the git cache (%v): check its permissions and the free space", err)
+}

@@ -1,0 +1,173 @@
+package gitsync
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+)
+
+const maxRedirects = 10
+
+// An httpSession speaks git's smart HTTP protocol.
+type httpSession struct {
+	location location
+	options  Options
+
+	credentials credentials
+	home        *url.URL // the only place that gets the credentials
+	base        string   // the repository, after redirects
+	client      *http.Client
+	body        io.Closer
+}
+
+func (s *httpSession) advertisement(ctx context.Context) (io.Reader, error) {
+	if err := s.configure(ctx); err != nil {
+		return nil, errorOf(errNeedsPerson, "%v", err)
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.base+"/info/refs?service=git-upload-pack", nil)
+	if err != nil {
+		return nil, err
+	}
+	return s.send(request, "application/x-git-upload-pack-advertisement")
+}
+
+func (s *httpSession) exchange(ctx context.Context, body []byte) (io.Reader, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.base+"/git-upload-pack", bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Content-Type", "application/x-git-upload-pack-request")
+	return s.send(request, "application/x-git-upload-pack-result")
+}
+
+func (s *httpSession) secrets() []string { return s.credentials.spellings() }
+
+func (s *httpSession) close() {
+	if s.body != nil {
+		_ = s.body.Close()
+	}
+}
+
+func (s *httpSession) configure(ctx context.Context) (err error) {
+	if s.credentials, err = loadCredentials(s.location.user, s.options.TokenFile); err != nil {
+		return err
+	}
+	roots, err := loadRoots(s.options.CAFile)
+	if err != nil {
+		return err
+	}
+	s.client = &http.Client{CheckRedirect: s.redirect, Transport: &http.Transport{
+		Proxy:           http.ProxyFromEnvironment,
+		TLSClientConfig: &tls.Config{RootCAs: roots},
+		// The context that net/http offers here outlives a canceled request.
+		DialContext: func(_ context.Context, _, address string) (net.Conn, error) { return dial(ctx, address) },
+	}}
+	s.base = strings.TrimRight(s.location.address, "/")
+	s.home, err = url.Parse(s.base)
+	return err
+}
+
+func loadRoots(caFile string) (*x509.CertPool, error) {
+	var extra []byte
+	if caFile != "" {
+		var err error
+		if extra, err = os.ReadFile(caFile); err != nil {
+			return nil, fmt.Errorf("cannot read the CA file: %w", err)
+		}
+	}
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		roots = x509.NewCertPool()
+	}
+	if caFile != "" && !roots.AppendCertsFromPEM(trimByteOrderMark(extra)) {
+		return nil, fmt.Errorf("%s holds no certificate: give one in PEM format", caFile)
+	}
+	return roots, nil
+}
+
+func (s *httpSession) send(request *http.Request, contentType string) (io.Reader, error) {
+	s.close()
+	// Some servers speak the smart protocol only to agents with this prefix.
+	request.Header.Set("User-Agent", "git/2.0 (vipsmith)")
+	request.Header.Set("Cache-Control", "no-cache")
+	s.authorize(request)
+
+	response, err := s.client.Do(request)
+	if err != nil {
+		return nil, explainRequestError(err)
+	}
+	s.body = response.Body
+	if response.StatusCode != http.StatusOK {
+		return nil, s.explainStatus(response)
+	}
+	if !strings.HasPrefix(response.Header.Get("Content-Type"), contentType) {
+		return nil, errorOf(errNeedsPerson, "the reply is not from a smart HTTP git server: check the URL, and whether a login page is in the way")
+	}
+	if request.Method == http.MethodGet {
+		final := *response.Request.URL
+		final.RawQuery = ""
+		s.base = strings.TrimSuffix(final.String(), "/info/refs")
+	}
+	return bufio.NewReader(response.Body), nil
+}
+
+func (s *httpSession) redirect(request *http.Request, via []*http.Request) error {
+	switch {
+	case len(via) >= maxRedirects || via[0].Method != http.MethodGet:
+		return errorOf(errNeedsPerson, "the server keeps redirecting: give the repository's final URL")
+	case via[len(via)-1].URL.Scheme == "https" && request.URL.Scheme != "https":
+		return errorOf(errNeedsPerson, "the server redirects from https to %s: give the repository's final URL", request.URL.Scheme)
+	}
+	request.URL.User = nil
+	request.Header.Del("Referer")
+	s.authorize(request)
+	return nil
+}
+
+// authorize is stricter than net/http, which trusts subdomains and other ports.
+func (s *httpSession) authorize(request *http.Request) {
+	request.Header.Del("Authorization")
+	if s.credentials != (credentials{}) && strings.EqualFold(request.URL.Host, s.home.Host) {
+		request.SetBasicAuth(s.credentials.user, s.credentials.password)
+	}
+}
+
+// explainStatus leaves out the server's own words, which may echo the request.
+func (s *httpSession) explainStatus(response *http.Response) error {
+	code := response.StatusCode
+	answer := strings.TrimSpace(fmt.Sprintf("the server answered %d %s", code, strings.ToLower(http.StatusText(code))))
+	throttled := response.Header.Get("Retry-After") != ""
+	advice := "check the URL, and that the token is valid and may read the repository"
+	switch {
+	case code >= http.StatusInternalServerError, code == http.StatusRequestTimeout, code == http.StatusTooManyRequests, throttled:
+		return errors.New(answer)
+	case s.credentials == (credentials{}):
+		advice = "check the URL, and give a token file if the repository is private"
+	case response.Request.Header.Get("Authorization") == "":
+		advice = fmt.Sprintf("credentials do not follow a redirect to %s, so give the repository's final URL", response.Request.URL.Host)
+	}
+	return errorOf(errNeedsPerson, "%s: %s", answer, advice)
+}
+
+func explainRequestError(err error) error {
+	if withURL, ok := errors.AsType[*url.Error](err); ok {
+		err = withURL.Err
+	}
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return errorOf(errNeedsPerson, "%v: check the host name, and give the CA file that signed the certificate", err)
+	}
+	if errors.Is(err, http.ErrSchemeMismatch) {
+		return errorOf(errNeedsPerson, "the server does not speak https: check the URL's scheme and port")
+	}
+	return err
+}

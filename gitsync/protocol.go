@@ -1,0 +1,86 @@
+package gitsync
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/format/pktline"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp/sideband"
+)
+
+const maxAdvertisement = 128 << 20
+
+// wantedCapabilities leaves out thin-pack, so that each pack can be read alone.
+// Some servers, such as Azure DevOps, insist on multi_ack.
+var wantedCapabilities = []capability.Capability{
+	capability.MultiACKDetailed, capability.Sideband64k, capability.OFSDelta, capability.NoProgress,
+}
+
+func readAdvertisement(stream io.Reader) (*packp.AdvRefs, error) {
+	start := &boundedBuffer{limit: 4096}
+	refs := packp.NewAdvRefs()
+	err := refs.Decode(io.TeeReader(io.LimitReader(stream, maxAdvertisement), start))
+
+	var refusal *pktline.ErrorLine
+	var malformed *packp.ErrUnexpectedData
+	switch {
+	case err == nil || errors.Is(err, packp.ErrEmptyAdvRefs):
+		return refs, nil
+	case bytes.Contains(start.data, []byte("object-format=sha256")):
+		return nil, errSHA256
+	case errors.As(err, &refusal):
+		return nil, errorOf(errNeedsPerson, "the server refused (%s): check the URL and the credentials", refusal.Text)
+	case errors.As(err, &malformed):
+		// Its text quotes part of a line, and part of a secret would escape redaction.
+		return nil, errors.New("the list of refs was cut short or damaged")
+	}
+	return nil, fmt.Errorf("reading the list of refs: %w", err)
+}
+
+// writeRequest asks for a pack in one round, with no negotiation.
+func writeRequest(w io.Writer, refs *packp.AdvRefs, wants, haves []plumbing.Hash) error {
+	request := packp.NewUploadPackRequest()
+	request.Wants, request.Haves = wants, haves
+	for _, wanted := range wantedCapabilities {
+		if !refs.Capabilities.Supports(wanted) {
+			continue
+		}
+		if err := request.Capabilities.Set(wanted); err != nil {
+			return err
+		}
+	}
+	return errors.Join(
+		request.UploadRequest.Encode(w),
+		request.UploadHaves.Encode(w, false),
+		pktline.NewEncoder(w).EncodeString("done\n"),
+	)
+}
+
+// readResponse skips the acknowledgements, and returns the pack.
+func readResponse(stream io.Reader, refs *packp.AdvRefs) (io.Reader, error) {
+	buffered := bufio.NewReader(stream)
+	if err := new(packp.ServerResponse).Decode(buffered, false); err != nil {
+		return nil, fmt.Errorf("the download did not start: %w", err)
+	}
+	if refs.Capabilities.Supports(capability.Sideband64k) {
+		return sideband.NewDemuxer(sideband.Sideband64k, buffered), nil
+	}
+	return buffered, nil
+}
+
+// A boundedBuffer keeps the start of what is written to it.
+type boundedBuffer struct {
+	limit int
+	data  []byte
+}
+
+func (b *boundedBuffer) Write(data []byte) (int, error) {
+	b.data = append(b.data, data[:min(len(data), b.limit-len(b.data))]...)
+	return len(data), nil
+}

@@ -1,0 +1,170 @@
+package gitsync
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
+)
+
+// A session is one conversation with git-upload-pack. It ends with its context,
+// whatever it is waiting for. go-git's own transports are not used because
+// their SSH handshake ignores the context.
+type session interface {
+	// advertisement connects, and returns the stream that lists the refs.
+	advertisement(ctx context.Context) (io.Reader, error)
+	// exchange sends the one request, and returns the stream that answers it.
+	exchange(ctx context.Context, request []byte) (io.Reader, error)
+	// secrets lists what must not be repeated if the server echoes it.
+	secrets() []string
+	close()
+}
+
+// A remote is a repository on a server, read through a cache.
+type remote struct {
+	newSession func() session
+	cache      *cache
+}
+
+func newRemote(location location, options Options) (origin, error) {
+	r := &remote{cache: newCache(options.CacheDir, location.String())}
+	if location.scheme == "ssh" {
+		r.newSession = func() session { return &sshSession{location: location, options: options} }
+		return r, checkSSH(location, options)
+	}
+	r.newSession = func() session { return &httpSession{location: location, options: options} }
+	return r, checkHTTP(location, options)
+}
+
+func (r *remote) close() error { return r.cache.close() }
+
+func (r *remote) connect(ctx context.Context, renew bool) (view, error) {
+	if err := r.cache.prepare(); err != nil {
+		return nil, err
+	}
+	v := &remoteView{cache: r.cache, session: r.newSession(), renew: renew}
+	v.ctx, v.cancel = context.WithCancel(ctx)
+
+	stream, err := v.session.advertisement(v.ctx)
+	if err == nil {
+		v.refs, err = readAdvertisement(stream)
+	}
+	if err != nil {
+		defer v.close()
+		return nil, v.explain(err)
+	}
+	return v, nil
+}
+
+type remoteView struct {
+	ctx     context.Context
+	cancel  context.CancelFunc
+	cache   *cache
+	session session
+	refs    *packp.AdvRefs
+	renew   bool
+}
+
+func (v *remoteView) close() {
+	v.session.close()
+	v.cancel()
+}
+
+func (v *remoteView) history() history {
+	shallow := map[plumbing.Hash]bool{}
+	for _, hash := range v.refs.Shallows {
+		shallow[hash] = true
+	}
+	return history{objects: v.cache.objects, shallow: shallow}
+}
+
+func (v *remoteView) lookup(name string) (plumbing.Hash, error) {
+	if branch, ok := strings.CutPrefix(name, "refs/remotes/origin/"); ok && branch != "HEAD" {
+		name = "refs/heads/" + branch
+	}
+	if (name == "HEAD" || name == "refs/remotes/origin/HEAD") && v.refs.Head != nil {
+		return *v.refs.Head, nil
+	}
+	return v.refs.References[name], nil
+}
+
+func (v *remoteView) obtain(hash plumbing.Hash) error {
+	return v.download([]plumbing.Hash{hash})
+}
+
+func (v *remoteView) obtainAll() error {
+	var wants []plumbing.Hash
+	for name, hash := range v.refs.References {
+		if ref := plumbing.ReferenceName(name); ref.IsBranch() || ref.IsTag() {
+			wants = append(wants, hash)
+		}
+	}
+	return v.download(wants)
+}
+
+func (v *remoteView) download(wants []plumbing.Hash) error {
+	missing := slices.DeleteFunc(slices.Clone(wants), v.cache.objects.hasPacked)
+	if len(missing) == 0 {
+		return nil
+	}
+	var haves []plumbing.Hash
+	full := v.renew && v.cache.startRenewal()
+	if !full {
+		wants, haves = missing, v.cache.tips()
+	}
+	var request bytes.Buffer
+	if err := writeRequest(&request, v.refs, wants, haves); err != nil {
+		return err
+	}
+	response, err := v.session.exchange(v.ctx, request.Bytes())
+	if err != nil {
+		return v.explain(err)
+	}
+	pack, err := readResponse(response, v.refs)
+	if err != nil {
+		return v.explain(err)
+	}
+	if err := v.cache.add(v.ctx, pack, wants, full); err != nil {
+		return v.explain(err)
+	}
+	return nil
+}
+
+// explain is the one way out for errors that may quote the server. Those that
+// nobody has classified come from the network.
+func (v *remoteView) explain(err error) error {
+	if interruption := v.ctx.Err(); interruption != nil {
+		return errorOf(errors.Join(ErrUnavailable, interruption), "%v", context.Cause(v.ctx))
+	}
+	message := err.Error()
+	for _, secret := range v.session.secrets() {
+		if pattern, err := regexp.Compile("(?i)" + regexp.QuoteMeta(secret)); err == nil {
+			message = pattern.ReplaceAllLiteralString(message, "[redacted]")
+		} else {
+			message = strings.ReplaceAll(message, secret, "[redacted]")
+		}
+	}
+	message = fmt.Sprintf("%.600s", printable(message))
+	if errors.Is(err, errNeedsPerson) {
+		return errorOf(errNeedsPerson, "%s", message)
+	}
+	return errorOf(ErrUnavailable, "%s: try again later", message)
+}
+
+// dial returns a connection that is closed when the context ends.
+func dial(ctx context.Context, address string) (net.Conn, error) {
+	connection, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	context.AfterFunc(ctx, func() { _ = connection.Close() })
+	return connection, nil
+}

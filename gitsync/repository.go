@@ -1,0 +1,202 @@
+// Package gitsync turns a git URL into immutable snapshots of its files. It
+// needs no git program.
+//
+// A URL starts with https://, http://, ssh:// or file://, or has the form
+// user@host:path. It may end in #REF, #REF:SUBDIR or #:SUBDIR. REF is a branch,
+// a tag, a full name such as refs/heads/main, or a commit of four or more
+// digits; without one, the repository's HEAD is followed. A name that is both
+// a branch and a tag is an error, so that pushing one never overrides the other.
+//
+// Credentials appear in no error, in no String and nowhere in the cache.
+package gitsync
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/go-git/go-git/v5/plumbing"
+)
+
+const defaultTimeout = time.Minute
+
+// Options say how to reach a repository and whom to trust. Every file is read
+// again on each fetch, so it can be rotated.
+type Options struct {
+	// CacheDir holds downloaded objects, in one subdirectory for each URL. It may
+	// be deleted at any time. Empty means a temporary directory that Close removes.
+	CacheDir string
+
+	// TokenFile holds the password for HTTP and HTTPS. The user name is the URL's, if it has one.
+	TokenFile string
+	// CAFile holds PEM certificates to trust besides the system's.
+	CAFile string
+	// InsecureHTTP allows credentials on an http:// URL that is not loopback.
+	InsecureHTTP bool
+
+	// SSHKeyFile holds a private key with no passphrase.
+	SSHKeyFile string
+	// KnownHostsFile lists the accepted host keys. Empty means OpenSSH's default files.
+	KnownHostsFile string
+
+	// TrustedKeys are files of armored PGP public keys or SSH allowed signers.
+	// With any, only a commit that one of them signed becomes a snapshot.
+	TrustedKeys []string
+
+	// Timeout bounds one fetch. Zero means one minute.
+	Timeout time.Duration
+}
+
+// A Repository follows one URL. It is safe for concurrent use.
+type Repository struct {
+	location location
+	options  Options
+
+	mutex    sync.Mutex
+	origin   origin // nil once closed
+	previous plumbing.Hash
+}
+
+// An origin is where commits come from: a server or a directory.
+type origin interface {
+	// connect's view ends with the context. With renew, objects that the view
+	// is not asked for may be dropped.
+	connect(ctx context.Context, renew bool) (view, error)
+	close() error
+}
+
+// A view is an origin at one moment.
+type view interface {
+	// lookup resolves HEAD or a full ref name. It returns zero if there is none.
+	lookup(name string) (plumbing.Hash, error)
+	// obtain makes an object and all that it refers to readable from history.
+	// Only one call to obtain or obtainAll is allowed.
+	obtain(hash plumbing.Hash) error
+	// obtainAll does the same for every branch and tag.
+	obtainAll() error
+	history() history
+	close()
+}
+
+// Open checks the URL and the trusted keys. It does not touch the repository.
+func Open(url string, options Options) (*Repository, error) {
+	location, err := parseLocation(url)
+	if err != nil {
+		return nil, err
+	}
+	if options.Timeout < 0 {
+		return nil, errors.New("the fetch timeout is negative: give a duration such as 30s")
+	}
+	if _, err := loadKeyring(options.TrustedKeys); err != nil {
+		return nil, err
+	}
+	origin, err := newOrigin(location, options)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", location, err)
+	}
+	return &Repository{location: location, options: options, origin: origin}, nil
+}
+
+func newOrigin(location location, options Options) (origin, error) {
+	if location.scheme == "file" {
+		return newLocal(location.path), nil
+	}
+	return newRemote(location, options)
+}
+
+// String returns the URL without its credentials.
+func (r *Repository) String() string { return r.location.String() }
+
+// Fetch returns what the URL names now. When nothing has changed, it costs one
+// request. No failure outlasts its cause: a later call needs no cleanup.
+func (r *Repository) Fetch(ctx context.Context) (*Snapshot, error) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+
+	snapshot, err := r.fetch(ctx, true, func(view view) (plumbing.Hash, error) {
+		return resolveRef(view, r.location.ref)
+	})
+	if err != nil {
+		return nil, err
+	}
+	r.previous = snapshot.hash
+	return snapshot, nil
+}
+
+// FetchAt returns the URL's subdirectory at another revision, written as for
+// git: a ref or a commit, then any number of ~N and ^N. HEAD is the URL's own
+// ref. On a server, origin/NAME is the branch NAME.
+func (r *Repository) FetchAt(ctx context.Context, revision string) (*Snapshot, error) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+
+	return r.fetch(ctx, false, func(view view) (plumbing.Hash, error) {
+		return resolveRevision(view, revision, r.location.ref)
+	})
+}
+
+// Close ends the life of the repository and its snapshots.
+func (r *Repository) Close() error {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+
+	if r.origin == nil {
+		return nil
+	}
+	origin := r.origin
+	r.origin = nil
+	return origin.close()
+}
+
+type resolver func(view) (plumbing.Hash, error)
+
+func (r *Repository) fetch(ctx context.Context, following bool, resolve resolver) (*Snapshot, error) {
+	if r.origin == nil {
+		return nil, fmt.Errorf("%s: the repository is closed", r)
+	}
+	timeout := cmp.Or(r.options.Timeout, defaultTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout,
+		fmt.Errorf("not done after %s: check the server, or raise the fetch timeout", timeout))
+	defer cancel()
+
+	snapshot, err := r.attempt(ctx, following, resolve)
+	if errors.Is(err, errDamagedCache) {
+		snapshot, err = r.attempt(ctx, following, resolve)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", r, err)
+	}
+	return snapshot, nil
+}
+
+func (r *Repository) attempt(ctx context.Context, following bool, resolve resolver) (*Snapshot, error) {
+	keys, err := loadKeyring(r.options.TrustedKeys)
+	if err != nil {
+		return nil, err
+	}
+	view, err := r.origin.connect(ctx, following)
+	if err != nil {
+		return nil, err
+	}
+	defer view.close()
+
+	hash, err := resolve(view)
+	if err != nil {
+		return nil, err
+	}
+	snapshot, err := newSnapshot(view.history(), hash, r.location.subdirectory, keys)
+	if err != nil {
+		return nil, err
+	}
+	if following && !r.previous.IsZero() {
+		kept, err := snapshot.Contains(r.previous.String())
+		if err != nil {
+			return nil, err
+		}
+		snapshot.Rewritten = !kept
+	}
+	return snapshot, nil
+}

@@ -1,0 +1,104 @@
+package gitsync
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/object"
+)
+
+// A Snapshot is one commit. It is safe for concurrent use.
+//
+// Files are read on demand and checked against their hashes, so a read gives
+// the commit's content or fails. It fails with [ErrUnavailable] if the cache is
+// damaged, or if a later Fetch dropped a commit that the ref no longer reaches.
+type Snapshot struct {
+	// FS holds the URL's subdirectory. Stat does not read a file's content.
+	// Symbolic links are followed as by [os.Root]: only while they stay inside.
+	// A submodule is listed as a directory, and cannot be opened.
+	FS fs.FS
+	// Commit is the full hash.
+	Commit string
+	// Subject is the first line of the message.
+	Subject string
+	// Rewritten means that the commit of the previous successful Fetch is not
+	// in this one's history: the ref was force-pushed or rewound.
+	Rewritten bool
+
+	hash    plumbing.Hash
+	history history
+	keys    *keyring
+}
+
+func newSnapshot(history history, hash plumbing.Hash, subdirectory string, keys *keyring) (*Snapshot, error) {
+	commit, err := history.commit(hash)
+	if err != nil {
+		return nil, err
+	}
+	if err := keys.verify(commit); err != nil {
+		return nil, &UntrustedError{Commit: hash.String(), reason: err}
+	}
+	files, err := newTreeFS(history.objects, commit.TreeHash).subtree(subdirectory)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errNotDirectory) {
+		return nil, errorOf(ErrNoSubdirectory, "commit %s has no directory %q: restore it, or name its new place", hash, subdirectory)
+	} else if err != nil {
+		return nil, fmt.Errorf("directory %q of commit %s: %w", subdirectory, hash, err)
+	}
+	subject, _, _ := strings.Cut(strings.TrimSpace(commit.Message), "\n")
+	return &Snapshot{FS: files, Commit: hash.String(), Subject: printable(subject), hash: hash, history: history, keys: keys}, nil
+}
+
+// Contains reports whether a commit, whole or abbreviated to four or more
+// digits, is this one or an ancestor of it.
+func (s *Snapshot) Contains(commit string) (bool, error) {
+	if !commitPrefix.MatchString(commit) {
+		return false, fmt.Errorf("%q is not a commit: give 4 to 40 hexadecimal digits", commit)
+	}
+	prefix := strings.ToLower(commit)
+	return s.history.search(s.hash, map[plumbing.Hash]bool{}, func(c *object.Commit) bool {
+		return strings.HasPrefix(c.Hash.String(), prefix)
+	})
+}
+
+// HasTrailerSince reports whether a commit in since..Commit has the line
+// "key: value", in any case, in the last paragraph of its message. With trusted
+// keys, only commits that they signed count.
+//
+// The answer is no unless since is the full hash of an ancestor: in rewritten
+// history, a new trailer cannot be told from the copy of an old one.
+func (s *Snapshot) HasTrailerSince(since, key, value string) (bool, error) {
+	if !plumbing.IsHash(since) {
+		return false, nil
+	}
+	if ancestor, err := s.Contains(since); err != nil || !ancestor {
+		return false, err
+	}
+	old := map[plumbing.Hash]bool{}
+	cutOff, err := s.history.search(plumbing.NewHash(since), old, func(c *object.Commit) bool {
+		return s.history.shallow[c.Hash]
+	})
+	if err != nil {
+		return false, err
+	}
+	return s.history.search(s.hash, old, func(c *object.Commit) bool {
+		// In a shallow history, a merge may reach old commits that since does not.
+		certainlyNew := !cutOff || c.Hash == s.hash
+		return certainlyNew && hasTrailer(c.Message, key, value) && s.keys.verify(c) == nil
+	})
+}
+
+func hasTrailer(message, key, value string) bool {
+	lines := strings.Split(strings.TrimSpace(message), "\n")
+	found := false
+	for i := len(lines) - 1; i > 0; i-- {
+		if strings.TrimSpace(lines[i]) == "" {
+			return found
+		}
+		k, v, _ := strings.Cut(lines[i], ":")
+		found = found || (strings.EqualFold(strings.TrimRight(k, " \t"), key) && strings.EqualFold(strings.TrimSpace(v), value))
+	}
+	return false // the only paragraph is the subject
+}

@@ -1,0 +1,197 @@
+package gitsync
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/go-git/go-git/v5/plumbing/format/pktline"
+	"github.com/skeema/knownhosts"
+	"golang.org/x/crypto/ssh"
+)
+
+// An sshSession runs git-upload-pack on an SSH server.
+type sshSession struct {
+	location location
+	options  Options
+
+	client    *ssh.Client
+	command   *ssh.Session
+	stdin     io.WriteCloser
+	stdout    io.Reader
+	stderr    boundedBuffer
+	requested bool
+	ended     error // what Read returns once stdout has ended
+}
+
+func checkSSH(location location, options Options) error {
+	switch {
+	case options.SSHKeyFile == "":
+		return errors.New("ssh needs a key: give the file of a private key")
+	case strings.HasPrefix(location.path, "-"):
+		return errors.New(`the server would read this path as an option: start it with "./"`)
+	}
+	return nil
+}
+
+func (s *sshSession) advertisement(ctx context.Context) (io.Reader, error) {
+	if err := s.connect(ctx); err != nil {
+		return nil, err
+	}
+	var err error
+	if s.command, err = s.client.NewSession(); err != nil {
+		return nil, err
+	}
+	s.stderr.limit = 1024
+	s.command.Stderr = &s.stderr
+	if s.stdin, err = s.command.StdinPipe(); err != nil {
+		return nil, err
+	}
+	stdout, err := s.command.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	s.stdout = bufio.NewReader(stdout)
+	return s, s.command.Start("git-upload-pack '" + strings.ReplaceAll(s.location.path, "'", `'\''`) + "'")
+}
+
+func (s *sshSession) exchange(_ context.Context, request []byte) (io.Reader, error) {
+	s.requested = true
+	_, err := s.stdin.Write(request)
+	return s, err
+}
+
+// Read returns the command's output, and then its complaint if it failed.
+func (s *sshSession) Read(buffer []byte) (int, error) {
+	count, err := s.stdout.Read(buffer)
+	if !errors.Is(err, io.EOF) {
+		return count, err
+	}
+	if s.ended == nil {
+		s.ended = s.outcome()
+	}
+	return count, s.ended
+}
+
+func (s *sshSession) outcome() error {
+	exit, failed := errors.AsType[*ssh.ExitError](s.command.Wait())
+	if !failed {
+		return io.EOF
+	}
+	complaint := cmp.Or(printable(string(s.stderr.data)), fmt.Sprint("exit status ", exit.ExitStatus()))
+	if s.requested || exit.Signal() != "" {
+		return fmt.Errorf("the server failed (%s)", complaint)
+	}
+	return errorOf(errNeedsPerson, "the server refused (%s): check the path, and that the key may read the repository", complaint)
+}
+
+func (s *sshSession) secrets() []string { return nil }
+
+func (s *sshSession) close() {
+	if s.stdin != nil && !s.requested {
+		// Without this goodbye, the server logs an error for every poll.
+		_, _ = s.stdin.Write(pktline.FlushPkt)
+	}
+	if s.client != nil {
+		_ = s.client.Close()
+	}
+}
+
+func (s *sshSession) connect(ctx context.Context) error {
+	address := net.JoinHostPort(s.location.host, cmp.Or(s.location.port, "22"))
+	key, keyErr := loadSSHKey(s.options.SSHKeyFile)
+	hosts, hostsErr := loadKnownHosts(s.options.KnownHostsFile)
+	if err := cmp.Or(keyErr, hostsErr); err != nil {
+		return errorOf(errNeedsPerson, "%v", err)
+	}
+	connection, err := dial(ctx, address)
+	if err != nil {
+		return err
+	}
+	user := cmp.Or(s.location.user.Username(), "git")
+	client, channels, requests, err := ssh.NewClientConn(connection, address, &ssh.ClientConfig{
+		User:            user,
+		Auth:            []ssh.AuthMethod{ssh.PublicKeys(key)},
+		HostKeyCallback: checkHostKey(hosts),
+		// Otherwise the server may pick a kind of key that is not the one on record.
+		HostKeyAlgorithms: hosts.HostKeyAlgorithms(address),
+	})
+	if _, ok := errors.AsType[*ssh.AlgorithmNegotiationError](err); ok {
+		return errorOf(errNeedsPerson, "%v: check that the known hosts file has a key that the server still uses", err)
+	}
+	if err != nil && strings.Contains(err.Error(), "unable to authenticate") { // it has no type of its own
+		return errorOf(errNeedsPerson, "the server refused the key %s for the user %q: add it there, as a deploy key",
+			ssh.FingerprintSHA256(key.PublicKey()), user)
+	}
+	if err != nil {
+		return err
+	}
+	s.client = ssh.NewClient(client, channels, requests)
+	return nil
+}
+
+func checkHostKey(hosts *knownhosts.HostKeyDB) ssh.HostKeyCallback {
+	check := hosts.HostKeyCallback()
+	return func(host string, address net.Addr, key ssh.PublicKey) error {
+		err := check(host, address, key)
+		offered := key.Type() + " " + ssh.FingerprintSHA256(key)
+		switch {
+		case err == nil:
+			return nil
+		case knownhosts.IsHostUnknown(err):
+			return errorOf(errNeedsPerson, "%s is not a known host: verify its key (%s), then add it to the known hosts file", host, offered)
+		case knownhosts.IsHostKeyChanged(err):
+			return errorOf(errNeedsPerson, "the host key of %s has changed (now %s): find out why before you update the known hosts file", host, offered)
+		}
+		return errorOf(errNeedsPerson, "the host key of %s is refused (%v): check the known hosts file", host, err)
+	}
+}
+
+func loadSSHKey(path string) (ssh.Signer, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		// The path is left out, because people put the key itself there.
+		return nil, fmt.Errorf("cannot read the ssh key file (%w): give the path of a private key", errors.Unwrap(err))
+	}
+	key, err := ssh.ParsePrivateKey(trimByteOrderMark(data))
+	if _, ok := errors.AsType[*ssh.PassphraseMissingError](err); ok {
+		return nil, fmt.Errorf("%s has a passphrase: use a deploy key without one", path)
+	} else if err != nil {
+		return nil, fmt.Errorf("%s is not an ssh private key (%w): give the private half, not the .pub file", path, err)
+	}
+	return key, nil
+}
+
+func loadKnownHosts(path string) (*knownhosts.HostKeyDB, error) {
+	paths := []string{path}
+	if path == "" {
+		if paths = defaultKnownHosts(); len(paths) == 0 {
+			return nil, errors.New("host keys are always checked, and there is no ~/.ssh/known_hosts: give a known hosts file")
+		}
+	}
+	hosts, err := knownhosts.NewDB(paths...)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the known hosts (%w): give a file as ssh-keyscan writes it", err)
+	}
+	return hosts, nil
+}
+
+func defaultKnownHosts() (present []string) {
+	paths := []string{"/etc/ssh/ssh_known_hosts"}
+	if home, err := os.UserHomeDir(); err == nil {
+		paths = append(paths, filepath.Join(home, ".ssh", "known_hosts"))
+	}
+	for _, path := range paths {
+		if _, err := os.Stat(path); err == nil {
+			present = append(present, path)
+		}
+	}
+	return present
+}

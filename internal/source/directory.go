@@ -1,0 +1,115 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/vipsmith/vipsmith/gitsync"
+)
+
+// A directory is opened anew on each fetch, so it can be swapped by a rename or a symbolic link.
+type directory struct {
+	path    string
+	inUse   *os.Root // behind the snapshot that the caller has
+	fetched *os.Root // behind one that it may never get
+	history *gitsync.Repository
+}
+
+func (d *directory) String() string { return d.path }
+
+func (d *directory) fetch(context.Context) (Snapshot, error) {
+	root, err := os.OpenRoot(d.path)
+	if err != nil {
+		return Snapshot{}, d.unreadable(err)
+	}
+	closeRoot(d.fetched)
+	d.fetched = root
+	return Snapshot{Name: d.path, Dir: d.path, FS: root.FS()}, nil
+}
+
+func (d *directory) unreadable(err error) error {
+	if withPath, ok := errors.AsType[*os.PathError](err); ok {
+		err = withPath.Err
+	}
+	return fmt.Errorf("cannot open the source %s (%w): give --source a directory or a git URL", d.path, err)
+}
+
+func (d *directory) delivered() {
+	closeRoot(d.inUse)
+	d.inUse, d.fetched = d.fetched, nil
+}
+
+func (d *directory) close() error {
+	closeRoot(d.inUse)
+	closeRoot(d.fetched)
+	if d.history != nil {
+		return d.history.Close()
+	}
+	return nil
+}
+
+func closeRoot(root *os.Root) {
+	if root != nil {
+		_ = root.Close() // nothing was written through it
+	}
+}
+
+func (d *directory) base(ctx context.Context, revision string) (Snapshot, error) {
+	if d.history == nil {
+		location, err := d.locationInGit()
+		if err != nil {
+			return Snapshot{}, err
+		}
+		if d.history, err = gitsync.Open(location, gitsync.Options{}); err != nil {
+			return Snapshot{}, err
+		}
+	}
+	commit, err := d.history.FetchAt(ctx, revision)
+	if err != nil {
+		return Snapshot{}, err
+	}
+	return fromGit(d.path, commit), nil
+}
+
+// locationInGit returns the directory's place in the enclosing work tree, as a file:// URL.
+func (d *directory) locationInGit() (string, error) {
+	path, err := physicalPath(d.path)
+	if err != nil {
+		return "", d.unreadable(err)
+	}
+	top, subdirectory := path, ""
+	for {
+		if _, err := os.Stat(filepath.Join(top, ".git")); err == nil {
+			break
+		}
+		if filepath.Dir(top) == top {
+			return "", fmt.Errorf("%s: %w: it is not in a git work tree", d.path, ErrNoRepository)
+		}
+		top, subdirectory = filepath.Dir(top), filepath.Join(filepath.Base(top), subdirectory)
+	}
+	location := (&url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(top), "/")}).String()
+	if subdirectory != "" {
+		location += "#:" + filepath.ToSlash(subdirectory)
+	}
+	return location, nil
+}
+
+// physicalPath avoids filepath.Abs, which reads "../x" against $PWD, where the
+// kernel reads it against the directory that $PWD links to.
+func physicalPath(path string) (string, error) {
+	path, err := filepath.EvalSymlinks(path)
+	if err != nil || filepath.IsAbs(path) {
+		return path, err
+	}
+	current, err := os.Getwd()
+	if err != nil {
+		return "", err
+	}
+	current, err = filepath.EvalSymlinks(current)
+	return filepath.Join(current, path), err
+}

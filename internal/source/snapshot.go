@@ -1,0 +1,44 @@
+package source
+
+import (
+	"io/fs"
+
+	"github.com/vipsmith/vipsmith/gitsync"
+)
+
+// A Snapshot is one source at one moment. A commit never changes; a directory
+// is read live.
+type Snapshot struct {
+	Name    string // the directory as given, or the URL without credentials
+	Dir     string // empty for git
+	FS      fs.FS  // symbolic links cannot leave it
+	Commit  string // empty for a directory
+	Subject string
+	// Rewritten is set once, on the first snapshot after a force-push or a rewind.
+	Rewritten bool
+
+	git *gitsync.Snapshot
+}
+
+func fromGit(name string, git *gitsync.Snapshot) Snapshot {
+	return Snapshot{Name: name, FS: git.FS, Commit: git.Commit, Subject: git.Subject, git: git}
+}
+
+// Contains reports whether a commit, which may be abbreviated, is this one or
+// an ancestor of it. A directory contains none.
+func (s Snapshot) Contains(commit string) (bool, error) {
+	if s.git == nil {
+		return false, nil
+	}
+	return s.git.Contains(commit)
+}
+
+// AllowsRemoval reports whether a commit after the applied one, up to this one,
+// has the trailer "Allow-Removal: yes" (and a trusted signature, where that is
+// required). It says no for a directory, and if applied is not an ancestor.
+func (s Snapshot) AllowsRemoval(applied string) (bool, error) {
+	if s.git == nil {
+		return false, nil
+	}
+	return s.git.HasTrailerSince(applied, "Allow-Removal", "yes")
+}
