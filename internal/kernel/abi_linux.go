@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"github.com/moby/ipvs"
 	"golang.org/x/sys/unix"
 
 	"github.com/vipsmith/vipsmith/topology"
@@ -17,6 +18,9 @@ const (
 	commandSetDestination
 	commandDeleteDestination
 	commandGetDestination
+	commandNewDaemon
+	commandDeleteDaemon
+	commandGetDaemon
 
 	commandGetInfo = 15
 )
@@ -25,6 +29,18 @@ const (
 const (
 	attrService = iota + 1
 	attrDestination
+	attrDaemon
+)
+
+// Attributes of a sync daemon.
+const (
+	daemonState = iota + 1
+	daemonInterface
+	daemonID
+	_ // longest message
+	daemonGroup4
+	daemonGroup6
+	daemonPort
 )
 
 // Attributes of a service.
@@ -87,7 +103,10 @@ var (
 	protocols = enum[topology.Protocol]{"protocol", map[uint16]topology.Protocol{
 		unix.IPPROTO_TCP: topology.TCP, unix.IPPROTO_UDP: topology.UDP, unix.IPPROTO_SCTP: topology.SCTP,
 	}}
-	methods     = enum[topology.Method]{"method", map[uint16]topology.Method{0: topology.MethodNAT, 2: topology.MethodTunnel, 3: topology.MethodDirect}}
+	methods = enum[topology.Method]{"method", map[uint16]topology.Method{
+		ipvs.ConnFwdMasq: topology.MethodNAT, ipvs.ConnFwdTunnel: topology.MethodTunnel, ipvs.ConnFwdDirectRoute: topology.MethodDirect,
+	}}
+	syncStates  = enum[SyncState]{"state", map[uint16]SyncState{1: SyncMaster, 2: SyncBackup}}
 	tunnelTypes = enum[string]{"tunnel", map[uint16]string{0: "ipip", 1: "gue", 2: "gre"}}
 	checksums   = enum[string]{"checksum", map[uint16]string{0: "nocsum", 1: "csum", 2: "remcsum"}}
 )

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
@@ -44,9 +45,13 @@ func (v *IPVS) applyBatch(operations []reconcile.Operation, outcomes []error) {
 	if len(requests) == 0 {
 		return
 	}
+	syncs := sync.OnceValue(func() bool {
+		daemons, err := v.readSyncDaemons()
+		return err == nil && len(daemons) > 0
+	})
 	for i, err := range v.socket.write(requests...) {
 		if operation := operations[origins[i]]; err != nil && !alreadyGone(operation, err) {
-			outcomes[origins[i]] = explainRefusal(operation, err)
+			outcomes[origins[i]] = explainRefusal(operation, err, syncs)
 		}
 	}
 }
@@ -67,8 +72,9 @@ func (r refusal) Error() string { return r.words }
 
 func (r refusal) Unwrap() error { return r.cause }
 
-func explainRefusal(operation reconcile.Operation, err error) error {
+func explainRefusal(operation reconcile.Operation, err error, syncs func() bool) error {
 	onDestination := operation.Destination.Address.IsValid()
+	crossFamily := onDestination && topology.FamilyOf(operation.Destination.Address.Addr()) != operation.Frontend.Family
 	switch {
 	case errors.Is(err, unix.EPERM):
 		return ErrNoPrivilege
@@ -82,6 +88,8 @@ func explainRefusal(operation reconcile.Operation, err error) error {
 		return refusal{"the destination does not exist: check that no other program manages this service", err}
 	case errors.Is(err, unix.ENOENT):
 		return refusal{missingModule(operation), err}
+	case errors.Is(err, unix.EINVAL) && crossFamily && syncs():
+		return ErrCrossFamilySync
 	case errors.Is(err, unix.EINVAL) && onDestination:
 		return refusal{invalidDestination(operation), err}
 	default:
@@ -98,13 +106,8 @@ func missingModule(operation reconcile.Operation) string {
 }
 
 func invalidDestination(operation reconcile.Operation) string {
-	address := operation.Destination.Address.Addr()
-	switch {
-	case !address.IsGlobalUnicast() && !address.IsLoopback():
+	if address := operation.Destination.Address.Addr(); !address.IsGlobalUnicast() && !address.IsLoopback() {
 		return "IPVS takes no multicast, broadcast or link-local destination: give the backend's own address"
-	case topology.FamilyOf(address) != operation.Frontend.Family:
-		return `IPVS takes no destination of the other family while its sync daemon runs ("ipvsadm --list --daemon"), or while lo is down`
-	default:
-		return `IPVS takes this for no unicast address: either it is a subnet's broadcast address, or lo is down ("ip link set lo up")`
 	}
+	return `IPVS takes this for no unicast address: either it is a subnet's broadcast address, or lo is down ("ip link set lo up")`
 }

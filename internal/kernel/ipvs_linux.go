@@ -12,9 +12,11 @@ import (
 // IPVS is the IPVS table of one network namespace. Its calls take turns, so a
 // read never sees half of an Apply.
 type IPVS struct {
-	turn   turn
-	family uint16
-	socket *socket
+	turn turn
+	// namespacePath is for moby/ipvs, which opens a socket of its own.
+	namespacePath string
+	family        uint16
+	socket        *socket
 	// witness repeats long dumps in pages of another size.
 	witness *socket
 }
@@ -28,18 +30,18 @@ func Open(namespacePath string) (*IPVS, error) {
 		return nil, err
 	}
 	defer target.Close()
-	ipvs := &IPVS{turn: newTurn()}
-	if ipvs.socket, err = openSocket(target, unix.NETLINK_GENERIC, largestPage); err != nil {
+	v := &IPVS{turn: newTurn(), namespacePath: namespacePath}
+	if v.socket, err = openSocket(target, unix.NETLINK_GENERIC, largestPage); err != nil {
 		return nil, err
 	}
-	if ipvs.witness, err = openSocket(target, unix.NETLINK_GENERIC, witnessPage); err != nil {
-		ipvs.socket.close()
+	if v.witness, err = openSocket(target, unix.NETLINK_GENERIC, witnessPage); err != nil {
+		v.socket.close()
 		return nil, err
 	}
-	if err := ipvs.greet(); err != nil {
-		return nil, errors.Join(err, ipvs.Close())
+	if err := v.greet(); err != nil {
+		return nil, errors.Join(err, v.Close())
 	}
-	return ipvs, nil
+	return v, nil
 }
 
 // greet looks IPVS up, which anyone may do, and then asks for its version,

@@ -1,14 +1,16 @@
 // Package kernel reads and changes a Linux host's IPVS table, addresses and
-// sysctls. It starts no process and logs nothing.
+// sysctls. It logs nothing.
 //
 // IPVS and Network have sockets of their own, so a long IPVS write never delays
 // a VIP, and VIPs work on a kernel without IPVS. Both are safe for concurrent
 // use.
 //
-// The IPVS messages are built here and not by moby/ipvs, whose handle runs
-// modprobe and logs through logrus when opened, waits for a reply forever, and
-// knows no batches, tunnel types, destination families or 64-bit counters. The
-// tests use it as an independent reader.
+// moby/ipvs reads the connection timeouts, and is the tests' independent reader.
+// It is not enough for the table. It writes one rule per round trip, with no
+// tunnel options, and turns a destination of the other family into a wrong
+// address. It reads weights modulo 65536, packet counters in 32 bits, and long
+// dumps with no check for skipped entries. It has no sync daemon. Those
+// messages are built here.
 package kernel
 
 import (

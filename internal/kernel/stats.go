@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"net/netip"
+	"time"
 
 	"github.com/vipsmith/vipsmith/render"
 )
@@ -23,6 +24,13 @@ type Load struct {
 	Inactive uint64
 	// Persistent counts the clients that persistence has pinned.
 	Persistent uint64
+}
+
+// Timeouts say how long a silent connection stays in a Load, and so how long a
+// drain can wait for a client that has gone.
+type Timeouts struct {
+	// TCP is for an established connection, and TCPFin for a half-closed one.
+	TCP, TCPFin, UDP time.Duration
 }
 
 // ServiceStats is the traffic of one service. Its Load is the sum over the

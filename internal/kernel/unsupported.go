@@ -33,6 +33,11 @@ func (*IPVS) StatsOf(context.Context, render.Frontend) (ServiceStats, bool, erro
 	return ServiceStats{}, false, errNotLinux
 }
 
+func (*IPVS) Timeouts(context.Context) (Timeouts, error)        { return Timeouts{}, errNotLinux }
+func (*IPVS) SyncDaemons(context.Context) ([]SyncDaemon, error) { return nil, errNotLinux }
+func (*IPVS) StartSync(context.Context, SyncDaemon) error       { return errNotLinux }
+func (*IPVS) StopSync(context.Context, SyncState) error         { return errNotLinux }
+
 func (*Network) Close() error                                               { return errNotLinux }
 func (*Network) Apply(context.Context, []reconcile.AddressOperation) error  { return errNotLinux }
 func (*Network) Lease(context.Context, render.Address, time.Duration) error { return errNotLinux }

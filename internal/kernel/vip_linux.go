@@ -106,7 +106,7 @@ func (n *Network) onInterface(ctx context.Context, address render.Address, chang
 	})
 	switch {
 	case errors.As(err, &netlink.LinkNotFoundError{}):
-		return refusal{fmt.Sprintf(`there is no interface %q: create it, or correct "interface"`, address.Interface), unix.ENODEV}
+		return missingInterface(address.Interface)
 	case errors.Is(err, unix.EPERM):
 		return ErrNoPrivilege
 	case errors.Is(err, unix.EACCES) && address.IP.Is6():
@@ -114,6 +114,10 @@ func (n *Network) onInterface(ctx context.Context, address render.Address, chang
 	default:
 		return err
 	}
+}
+
+func missingInterface(name string) error {
+	return refusal{fmt.Sprintf(`there is no interface %q: create it, or correct "interface"`, name), unix.ENODEV}
 }
 
 // addressRequest names a /32 or /128. Without IFA_ADDRESS, an IPv4 deletion

@@ -14,7 +14,8 @@ import (
 	"github.com/vipsmith/vipsmith/topology"
 )
 
-// Schedulers returns the schedulers that Debian's kernel has.
+// Schedulers returns the schedulers that every supported kernel has. Debian's
+// lacks twos.
 func Schedulers() []string {
 	return []string{"rr", "wrr", "lc", "wlc", "lblc", "lblcr", "dh", "sh", "sed", "nq", "fo", "ovf", "mh"}
 }
