@@ -1,9 +1,11 @@
 package health
 
 import (
+	"crypto/x509"
 	"fmt"
 	"regexp"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/vipsmith/vipsmith/topology"
@@ -11,6 +13,11 @@ import (
 
 // shortestInterval keeps an incomplete check from probing without pause.
 const shortestInterval = 10 * time.Millisecond
+
+// loadAuthorities runs before the first probe that verifies a certificate.
+// crypto/x509 tries only once, so it must not meet a shortage of descriptors.
+// Each such probe reports a failure to load.
+var loadAuthorities = sync.OnceFunc(func() { _, _ = x509.SystemCertPool() })
 
 // check is a topology.Check made ready to run. It is immutable, and shared by
 // the targets that differ only in address.
@@ -43,6 +50,9 @@ func (cache checkCache) prepare(source *topology.Check) *check {
 		if c.expect, err = regexp.Compile(c.Expect); err != nil {
 			c.invalid = fmt.Errorf("expect: %w", err)
 		}
+	}
+	if c.Type == "https" && !c.Insecure {
+		loadAuthorities()
 	}
 	cache[string(encoded)] = c
 	return c

@@ -3,6 +3,7 @@ package health
 import (
 	"context"
 	"math"
+	"slices"
 	"time"
 )
 
@@ -10,7 +11,17 @@ const (
 	never = time.Duration(math.MaxInt64)
 	// unscheduled is the position of a target that has yet to join its lane.
 	unscheduled = -1
+	// largestBatch keeps the last of a batch from waiting long for the first.
+	largestBatch = 128
 )
+
+// attempt is one probe of a target.
+type attempt struct {
+	// ctx ends when the target is dropped.
+	ctx     context.Context
+	target  *watched
+	started time.Time
+}
 
 func (m *Monitor) now() time.Duration {
 	return time.Since(m.began)
@@ -58,6 +69,7 @@ func (m *Monitor) wake() {
 // again. The caller holds m.mu.
 func (m *Monitor) dispatch() {
 	now, alarmAt := m.now(), never
+	var connects []attempt
 	for _, l := range []*lane{&m.sockets, &m.programs} {
 		for w := l.next(); w != nil; w = l.next() {
 			if w.due > now {
@@ -65,13 +77,20 @@ func (m *Monitor) dispatch() {
 				break
 			}
 			l.start(w)
-			ctx, abort := context.WithCancel(context.Background())
-			w.abort = abort
+			a := attempt{target: w}
+			a.ctx, w.abort = context.WithCancel(context.Background())
+			if w.onlyConnects() {
+				connects = append(connects, a)
+				continue
+			}
 			m.running.Go(func() {
-				defer abort()
-				m.run(ctx, w)
+				a.started = time.Now()
+				m.finish(a, m.prober.probe(a.ctx, w.address, w.check))
 			})
 		}
+	}
+	for batch := range slices.Chunk(connects, largestBatch) {
+		m.running.Go(func() { connectAll(batch, m.finish) })
 	}
 	if alarmAt != m.alarmAt && alarmAt != never {
 		m.alarmAt = alarmAt
@@ -79,13 +98,14 @@ func (m *Monitor) dispatch() {
 	}
 }
 
-func (m *Monitor) run(ctx context.Context, w *watched) {
-	started := m.now()
-	result := resultOf(m.prober.probe(ctx, w.address, w.check), w.address, w.check)
-	ended := m.now()
+// finish records the end of a probe, and schedules the next.
+func (m *Monitor) finish(a attempt, err error) {
+	w, started, ended := a.target, a.started.Sub(m.began), m.now()
+	result := resultOf(err, w.address, w.check)
 
 	m.mu.Lock()
 	m.laneOf(w).finish(w)
+	w.abort()
 	w.abort = nil
 	before, counts := w.status(), !w.dropped
 	if counts {

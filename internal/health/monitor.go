@@ -84,6 +84,10 @@ func (w *watched) status() Status {
 	return Status{State: w.verdict.state, Since: w.since, LastError: w.lastError, Answered: w.answered}
 }
 
+func (w *watched) onlyConnects() bool {
+	return w.check.Type == "tcp" && w.check.Send == "" && w.check.Expect == "" && w.address.Addr().Zone() == ""
+}
+
 // NewMonitor returns a Monitor that watches nothing yet. Close it after use.
 func NewMonitor(options Options) *Monitor {
 	m := &Monitor{

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"net"
 	"os/exec"
+	"sync"
+	"time"
 )
 
 // The agent runs only on Linux. These let the other commands build elsewhere.
@@ -14,6 +16,17 @@ import (
 func descriptorLimit() int { return 1024 }
 
 func growBuffers(net.PacketConn) {}
+
+func connectAll(batch []attempt, report func(attempt, error)) {
+	var probes sync.WaitGroup
+	for _, a := range batch {
+		probes.Go(func() {
+			a.started = time.Now()
+			report(a, new(prober).probe(a.ctx, a.target.address, a.target.check))
+		})
+	}
+	probes.Wait()
+}
 
 func runAndKill(context.Context, *exec.Cmd) error {
 	return errors.New("exec checks need Linux")

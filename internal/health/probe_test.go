@@ -1,0 +1,192 @@
+package health
+
+import (
+	"bufio"
+	"crypto/x509"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/miekg/dns"
+
+	"github.com/vipsmith/vipsmith/topology"
+)
+
+func TestTCP(t *testing.T) {
+	inBothFamilies(t, func(t *testing.T, m *Monitor, host string) {
+		silent, refusing := serveTCP(t, host, staySilent), refusingTCP(t, host)
+		expectFirst(t, m, silent, topology.Check{Type: "tcp"}, "")
+		expectFirst(t, m, refusing, topology.Check{Type: "tcp"}, "refused")
+		expectFirst(t, m, refusing, topology.Check{Type: "tcp", Port: silent.Port()}, "")
+		expectFirst(t, m, silent, topology.Check{Type: "tcp", Send: "hello"}, "")
+		expectFirst(t, m, silent, topology.Check{Type: "tcp", Expect: ".", Timeout: brief}, "timed out after 50ms")
+		expectFirst(t, m, silent, topology.Check{Type: "tcp", Expect: "("}, "expect: ")
+		expectFirst(t, m, silent, topology.Check{Type: "smtp"}, "unknown check type")
+
+		chatty := serveTCP(t, host, func(conn net.Conn) {
+			fmt.Fprint(conn, "you said ")
+			line, _ := bufio.NewReader(conn).ReadString('\n')
+			fmt.Fprint(conn, line)
+			if line != "bye\n" {
+				staySilent(conn)
+			}
+		})
+		expectFirst(t, m, chatty, topology.Check{Type: "tcp", Send: "ping\n", Expect: "^you said p.ng"}, "")
+		expectFirst(t, m, chatty, topology.Check{Type: "tcp", Send: "bye\n", Expect: "ping"}, `reply "you said bye\n" does not match`)
+
+		verbose := serveTCP(t, host, func(conn net.Conn) {
+			fmt.Fprint(conn, strings.Repeat("\x1b", longestReply)+"ok")
+			staySilent(conn)
+		})
+		expectFirst(t, m, verbose, topology.Check{Type: "tcp", Expect: "ok"}, `reply "\x1b`)
+	})
+}
+
+func TestUDP(t *testing.T) {
+	inBothFamilies(t, func(t *testing.T, m *Monitor, host string) {
+		echoing, silent, refusing := serveUDP(t, host, sendBack), serveUDP(t, host, ignore), refusingUDP(t, host)
+		expectFirst(t, m, echoing, topology.Check{Type: "udp", Send: "ping", Expect: "^ping$"}, "")
+		expectFirst(t, m, echoing, topology.Check{Type: "udp", Send: "ping", Expect: "pong"}, `reply "ping" does not match`)
+		expectFirst(t, m, echoing, topology.Check{Type: "udp", Expect: "^$"}, "")
+		expectFirst(t, m, echoing, topology.Check{Type: "udp", Send: "ping"}, "")
+		expectFirst(t, m, silent, topology.Check{Type: "udp", Timeout: brief * 10}, "")
+		expectFirst(t, m, silent, topology.Check{Type: "udp", Expect: ".*", Timeout: brief}, "timed out")
+		expectFirst(t, m, refusing, topology.Check{Type: "udp"}, "refused")
+	})
+}
+
+func newWebServer(t *testing.T, host string) *httptest.Server {
+	routes := http.NewServeMux()
+	routes.HandleFunc("/who", func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintf(w, "%s %s host=%s", r.Method, r.RequestURI, r.Host)
+		if r.TLS != nil {
+			fmt.Fprintf(w, " sni=%s", r.TLS.ServerName)
+		}
+	})
+	routes.Handle("/moved", http.RedirectHandler("/who", http.StatusFound))
+	routes.HandleFunc("/hints", func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusEarlyHints)
+		w.WriteHeader(http.StatusNoContent)
+	})
+	routes.HandleFunc("/large", func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, "head"+strings.Repeat(".", longestBody)+"tail")
+	})
+	routes.HandleFunc("/headers", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Padding", strings.Repeat(".", longestResponse))
+	})
+	routes.HandleFunc("/hang", func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+	server := &httptest.Server{Listener: listenTCP(t, host), Config: &http.Server{Handler: routes, ErrorLog: log.New(io.Discard, "", 0)}}
+	t.Cleanup(server.Close)
+	return server
+}
+
+func TestHTTP(t *testing.T) {
+	inBothFamilies(t, func(t *testing.T, m *Monitor, host string) {
+		t.Setenv("HTTP_PROXY", "http://"+refusingTCP(t, host).String())
+		server := newWebServer(t, host)
+		server.Start()
+		address := addressOf(server.Listener.Addr())
+		for _, test := range []struct {
+			check   topology.Check
+			failure string
+		}{
+			{topology.Check{Path: "/who", Expect: regexp.QuoteMeta("host=" + address.String())}, ""},
+			{topology.Check{Path: "/who?a=%20", Host: "web.test", Expect: `^GET /who\?a=%20 host=web.test$`}, ""},
+			{topology.Check{Path: "/who", Expect: "nobody"}, "does not match"},
+			{topology.Check{Path: "/who", Status: []int{204}}, "status 200"},
+			{topology.Check{Path: "/absent"}, "status 404 Not Found"},
+			{topology.Check{Path: "/absent", Status: []int{200, 404}}, ""},
+			{topology.Check{Path: "/moved"}, "status 302"},
+			{topology.Check{Path: "/hints"}, ""},
+			{topology.Check{Path: "/large", Expect: "head"}, ""},
+			{topology.Check{Path: "/large", Expect: "tail"}, "does not match"},
+			{topology.Check{Path: "/headers"}, "read the response"},
+			{topology.Check{Path: "/hang", Timeout: brief}, "timed out"},
+			{topology.Check{Path: "/who\r\nInjected: yes"}, "path: "},
+		} {
+			test.check.Type = "http"
+			expectFirst(t, m, address, test.check, test.failure)
+		}
+		expectFirst(t, m, refusingTCP(t, host), topology.Check{Type: "http"}, "refused")
+		expectFirst(t, m, address, topology.Check{Type: "https", Insecure: true}, "TLS handshake")
+
+		rude := serveTCP(t, host, func(conn net.Conn) {
+			fmt.Fprintf(conn, "HTTP/1.1 500 \x1b[2J%s\r\n\r\n", strings.Repeat("é", 500))
+			staySilent(conn)
+		})
+		expectFirst(t, m, rude, topology.Check{Type: "http"}, "status 500 ?[2Jéé")
+	})
+}
+
+func TestHTTPS(t *testing.T) {
+	inBothFamilies(t, func(t *testing.T, m *Monitor, host string) {
+		server := newWebServer(t, host)
+		server.StartTLS()
+		address := addressOf(server.Listener.Addr())
+		expectFirst(t, m, address, topology.Check{Type: "https", Path: "/who"}, "certificate")
+		expectFirst(t, m, address, topology.Check{Type: "https", Path: "/who", Insecure: true, Host: "web.test:8443", Expect: "host=web.test:8443 sni=web.test$"}, "")
+		expectFirst(t, m, address, topology.Check{Type: "https", Path: "/absent", Insecure: true}, "status 404")
+
+		m.prober.roots = x509.NewCertPool()
+		m.prober.roots.AddCert(server.Certificate())
+		expectFirst(t, m, address, topology.Check{Type: "https", Path: "/who", Expect: "sni=$"}, "")
+		expectFirst(t, m, address, topology.Check{Type: "https", Path: "/who", Host: "example.com"}, "")
+		expectFirst(t, m, address, topology.Check{Type: "https", Path: "/who", Host: "web.test"}, "not web.test")
+	})
+}
+
+func answerDNS(w dns.ResponseWriter, request *dns.Msg) {
+	reply, question := new(dns.Msg).SetReply(request), request.Question[0]
+	switch {
+	case question.Name == "." && question.Qtype == dns.TypeSOA:
+	case question.Name == "broken.test.":
+		reply.Rcode = dns.RcodeServerFailure
+	case question.Name == "long.test." && w.LocalAddr().Network() == "udp":
+		reply.Truncated = true
+	case question.Name != "absent.test." && question.Qtype == dns.TypeA:
+		reply.Answer = []dns.RR{must(dns.NewRR(question.Name + " A 192.0.2.1")), must(dns.NewRR(question.Name + " A 192.0.2.2"))}
+	default:
+		reply.Rcode = dns.RcodeNameError
+	}
+	_ = w.WriteMsg(reply)
+}
+
+func serveDNS(t *testing.T, host string) netip.AddrPort {
+	var streams net.Listener
+	var datagrams net.PacketConn
+	eventually(t, "one port is free for TCP and UDP", func() bool {
+		var err error
+		streams = listenTCP(t, host)
+		datagrams, err = net.ListenPacket("udp", streams.Addr().String())
+		return err == nil
+	})
+	t.Cleanup(func() { datagrams.Close() })
+	for _, server := range []*dns.Server{{Listener: streams}, {PacketConn: datagrams}} {
+		server.Handler = dns.HandlerFunc(answerDNS)
+		go func() { _ = server.ActivateAndServe() }()
+	}
+	return addressOf(streams.Addr())
+}
+
+func TestDNS(t *testing.T) {
+	inBothFamilies(t, func(t *testing.T, m *Monitor, host string) {
+		server := serveDNS(t, host)
+		expectFirst(t, m, server, topology.Check{Type: "dns", Query: "."}, "")
+		expectFirst(t, m, server, topology.Check{Type: "dns", Query: "web.test", Expect: `^192\.0\.2\.2$`}, "")
+		expectFirst(t, m, server, topology.Check{Type: "dns", Query: "long.test", Expect: `^192\.0\.2\.1$`}, "")
+		expectFirst(t, m, server, topology.Check{Type: "dns", Query: "web.test", Expect: "web"}, `"192.0.2.1, 192.0.2.2" does not match`)
+		expectFirst(t, m, server, topology.Check{Type: "dns", Query: "absent.test"}, "NXDOMAIN")
+		expectFirst(t, m, server, topology.Check{Type: "dns", Query: "broken.test"}, "SERVFAIL")
+		expectFirst(t, m, server, topology.Check{Type: "dns", Query: "a..b"}, "not a domain name")
+		expectFirst(t, m, serveUDP(t, host, sendBack), topology.Check{Type: "dns"}, "not a DNS response")
+		expectFirst(t, m, serveUDP(t, host, ignore), topology.Check{Type: "dns", Timeout: brief}, "timed out")
+		expectFirst(t, m, refusingUDP(t, host), topology.Check{Type: "dns"}, "refused")
+	})
+}
