@@ -1,0 +1,169 @@
+package alloc
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"net/netip"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/vipsmith/vipsmith/topology"
+)
+
+const runLock = `run "vipsmith lock", and commit the result`
+
+// Parse reads a lock file. It reports only what makes the whole file unusable,
+// and then returns no lock. Verify reports damaged lines and conflict markers,
+// and Update repairs them.
+func Parse(content []byte) (*Lock, topology.Diagnostics) {
+	var p parser
+	if bytes.IndexByte(content, 0) >= 0 {
+		p.fatal.Errorf(topology.StartOf(FileName), "the lock is not UTF-8 text").Fix("save it as UTF-8, or restore it from git")
+		return nil, p.fatal
+	}
+	p.at = topology.Position{File: FileName, Column: 1}
+	for line := range strings.Lines(strings.TrimPrefix(string(content), "\ufeff")) {
+		p.at.Line++
+		p.readLine(line)
+	}
+	if len(p.fatal) > 0 {
+		return nil, p.fatal
+	}
+	if !p.versioned && len(p.lock.entries) > 0 {
+		p.lock.damage.Errorf(topology.StartOf(FileName), "the lock has no version line").Fix(runLock)
+	}
+	return &p.lock, nil
+}
+
+type parser struct {
+	lock      Lock
+	fatal     topology.Diagnostics
+	at        topology.Position
+	versioned bool
+	// inAncestor is set inside the part of a diff3 conflict that both sides replaced.
+	inAncestor bool
+	inConflict bool
+}
+
+func (p *parser) readLine(line string) {
+	line, _, _ = strings.Cut(line, "#")
+	words := strings.Fields(line)
+	switch {
+	case len(words) == 0:
+	case isConflictMarker(words[0]):
+		if !p.inConflict {
+			p.lock.damage.Errorf(p.at, "the lock has a merge conflict").Fix(`run "vipsmith lock --base BRANCH" with the branch whose values are in use`)
+		}
+		p.inConflict, p.inAncestor = words[0][0] != '>', words[0][0] == '|'
+	case p.inAncestor:
+	case len(words) == 2 && strings.EqualFold(words[0], "version"):
+		p.readVersion(words[1])
+	default:
+		e, err := parseEntry(words)
+		if err != nil {
+			p.lock.damage.Errorf(p.at, "this line of the lock is invalid: %v", err).Fix(runLock)
+			return
+		}
+		e.line = p.at.Line
+		p.lock.entries = append(p.lock.entries, e)
+	}
+}
+
+func isConflictMarker(word string) bool {
+	return len(word) >= 7 && strings.Contains("<|=>", word[:1]) && strings.Trim(word, word[:1]) == ""
+}
+
+func (p *parser) readVersion(text string) {
+	p.versioned = true
+	switch version, err := strconv.Atoi(text); {
+	case err != nil || version < 1:
+		p.fatal.Errorf(p.at, "the lock's version, %.40q, is unknown", text).Fix("upgrade vipsmith, or restore the file from git")
+	case version > formatVersion:
+		p.fatal.Errorf(p.at, "the lock has format version %d, and this vipsmith reads up to %d", version, formatVersion).Fix("upgrade vipsmith")
+	}
+}
+
+var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+
+func parseEntry(words []string) (*entry, error) {
+	if len(words) < 3 {
+		return nil, errors.New("expected a segment, a kind and a value")
+	}
+	e := &entry{slot: slot{segment: words[0]}}
+	if err := checkNames(e.segment); err != nil {
+		return nil, err
+	}
+	var err error
+	if e.value, err = parseValue(words[1], words[2]); err != nil {
+		return nil, err
+	}
+	seen := map[string]bool{}
+	for _, word := range words[3:] {
+		key, text, _ := strings.Cut(word, "=")
+		if seen[key] {
+			return nil, fmt.Errorf("%s is given twice", key)
+		}
+		seen[key] = true
+		if err := e.set(key, text); err != nil {
+			return nil, err
+		}
+	}
+	if e.pool == "" || len(e.services) == 0 {
+		return nil, errors.New("expected pool= and services=")
+	}
+	return e, nil
+}
+
+func parseValue(kind, text string) (value, error) {
+	switch kind {
+	case "vip":
+		address, err := netip.ParseAddr(text)
+		if err != nil || address.Zone() != "" || address.Is4In6() {
+			return value{}, fmt.Errorf("%.60q is not an IP address", text)
+		}
+		return vipValue(address), nil
+	case "vrid4", "vrid6":
+		vrid, err := strconv.ParseUint(text, 10, 8)
+		if err != nil || vrid == 0 {
+			return value{}, fmt.Errorf("%.60q is not a VRID from 1 to 255", text)
+		}
+		return value{family: topology.Family("ipv" + strings.TrimPrefix(kind, "vrid")), vrid: uint8(vrid)}, nil
+	default:
+		return value{}, fmt.Errorf("%.60q is not vip, vrid4 or vrid6", kind)
+	}
+}
+
+func (e *entry) set(key, text string) error {
+	names := sortedSet(strings.Split(strings.TrimSuffix(text, ","), ","))
+	switch key {
+	case "pool":
+		e.pool, names = text, []string{text}
+	case "group":
+		e.group, names = text, []string{text}
+	case "services":
+		e.services = names
+	case "formerly":
+		e.formerly = names
+	case "released":
+		var err error
+		if e.released, err = time.Parse(time.RFC3339, text); err != nil || e.released.UTC().Year() < 1970 || e.released.UTC().Year() > 9999 {
+			return fmt.Errorf("%.60q is not a time such as 2026-01-31T12:00:00Z", text)
+		}
+		return nil
+	default:
+		return fmt.Errorf("%.60q is not a known key", key)
+	}
+	return checkNames(names...)
+}
+
+func checkNames(names ...string) error {
+	for _, name := range names {
+		if !validName.MatchString(name) {
+			return fmt.Errorf("%.60q is not a name", name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,123 @@
+package alloc
+
+import (
+	"slices"
+	"time"
+
+	"github.com/vipsmith/vipsmith/topology"
+)
+
+// Rename carries the values of a service, or of a pool, over to its new name.
+type Rename struct {
+	Pool     bool
+	Old, New string
+}
+
+func (r Rename) String() string {
+	if r.Pool {
+		return "pools." + r.Old + "=" + r.New
+	}
+	return r.Old + "=" + r.New
+}
+
+func (r Rename) applies(e *record, name string) bool {
+	return (r.Pool && e.pool == name) || (!r.Pool && e.lists(name))
+}
+
+func (s *solver) rename(rename Rename, records, base []*record) {
+	if !s.checkRename(rename, slices.Concat(records, base)) {
+		return
+	}
+	for _, lock := range [][]*record{records, base} {
+		// If a run without the rename came first, it released the old values and
+		// allocated new ones. Those give way.
+		type kind struct {
+			pool   string
+			family topology.Family
+			isVIP  bool
+		}
+		carried := map[kind]bool{}
+		var moved, displaced []*record
+		for _, r := range lock {
+			if rename.applies(r, rename.Old) {
+				moved = append(moved, r)
+			} else if rename.applies(r, rename.New) {
+				displaced = append(displaced, r)
+			}
+		}
+		lastUse := lastUseOf(moved)
+		for _, r := range moved {
+			s.carry(rename, r)
+			if r.released.Equal(lastUse) {
+				r.released = time.Time{}
+				carried[kind{r.pool, r.family, r.isVIP()}] = true
+			}
+		}
+		for _, r := range displaced {
+			gaveWay := carried[kind{r.pool, r.family, r.isVIP()}] && (rename.Pool || len(r.services) == 1)
+			if gaveWay && !r.isReleased() {
+				r.released = s.update.Now
+			}
+		}
+	}
+}
+
+// lastUseOf returns the latest release, or zero if a value is still in use.
+func lastUseOf(records []*record) time.Time {
+	var last time.Time
+	for _, r := range records {
+		if !r.isReleased() {
+			return time.Time{}
+		}
+		if r.released.After(last) {
+			last = r.released
+		}
+	}
+	return last
+}
+
+func (s *solver) carry(rename Rename, r *record) {
+	if rename.Pool {
+		r.pool = rename.New
+		s.rehome(r)
+		return
+	}
+	others := slices.DeleteFunc(slices.Clone(r.services), func(name string) bool { return name == rename.Old })
+	r.services = sortedSet(append(others, rename.New))
+	r.formerly = sortedSet(append(slices.Clone(r.formerly), rename.Old))
+}
+
+func (s *solver) checkRename(rename Rename, records []*record) bool {
+	noun := "service"
+	if rename.Pool {
+		noun = "pool"
+	}
+	old, current := s.definitionOf(rename, rename.Old), s.definitionOf(rename, rename.New)
+	switch start := topology.StartOf(FileName); {
+	case old != nil:
+		s.found.Errorf(old.Position, "--rename %s: %s %q still exists", rename, noun, rename.Old).Fix("rename it in the documents first")
+	case current == nil:
+		s.found.Errorf(start, "--rename %s: there is no %s %q that could have values", rename, noun, rename.New).Fix("check the new name")
+	case !slices.ContainsFunc(records, func(r *record) bool { return rename.applies(r, rename.Old) || slices.Contains(r.formerly, rename.Old) }):
+		s.found.Errorf(start, "--rename %s: the lock has no values of %s %q", rename, noun, rename.Old).
+			Fix("check the old name; for a pool, write pools.OLD=NEW")
+	default:
+		return true
+	}
+	return false
+}
+
+func (s *solver) definitionOf(rename Rename, name string) *topology.Node {
+	if rename.Pool {
+		if pool := s.pools[name]; pool != nil {
+			return pool.Source
+		}
+		return nil
+	}
+	for _, service := range s.topology.Services {
+		if service.Name == name && ownsVIPs(service) {
+			return service.Source
+		}
+	}
+	return nil
+}

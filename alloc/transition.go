@@ -1,0 +1,148 @@
+package alloc
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/vipsmith/vipsmith/topology"
+)
+
+// CheckTransition reports what would disturb traffic if hosts went from before
+// to after: a VIP that moves or changes its VRID, and a value that goes straight
+// to a new owner. The services in allowed may do all of that.
+func CheckTransition(before, after *Assignment, allowed []string) topology.Diagnostics {
+	t := transition{before: before, after: after, allowed: allowed, segments: map[string]string{}}
+	for key, held := range after.holdings {
+		t.segments[key.pool] = held.segment
+	}
+	t.checkMoves()
+	t.checkValues()
+	return t.found.Sorted()
+}
+
+type transition struct {
+	before, after *Assignment
+	allowed       []string
+	// segments holds each pool's present segment, so that renaming one changes nothing.
+	segments map[string]string
+	found    topology.Diagnostics
+}
+
+func (a *Assignment) placements() []placement {
+	return slices.SortedFunc(maps.Keys(a.holdings), func(a, b placement) int {
+		return cmp.Or(strings.Compare(a.service, b.service), strings.Compare(a.pool, b.pool))
+	})
+}
+
+func (t *transition) allows(service *topology.Service) bool {
+	return slices.Contains(t.allowed, service.Name) || (service.VIPFrom != nil && slices.Contains(t.allowed, service.VIPFrom.Name))
+}
+
+func (t *transition) checkMoves() {
+	left := map[string][]*holding{}
+	for _, key := range t.before.placements() {
+		if t.after.holdings[key] == nil {
+			left[key.service] = append(left[key.service], t.before.holdings[key])
+		}
+	}
+	for _, key := range t.after.placements() {
+		now := t.after.holdings[key]
+		if t.allows(now.service) {
+			continue
+		}
+		if then := t.before.holdings[key]; then != nil {
+			t.checkMove(then, now)
+			continue
+		}
+		// Leaving one site and joining another is no move. Changing pools in place is.
+		for _, then := range left[key.service] {
+			if then.segment == "" || now.segment == "" || then.segment == now.segment || shareGateway(then.service, now.service) {
+				t.checkMove(then, now)
+			}
+		}
+	}
+}
+
+func shareGateway(then, now *topology.Service) bool {
+	return then != nil && slices.ContainsFunc(then.Gateways, func(g *topology.Gateway) bool { return now.RunsOn(g.Name) })
+}
+
+func (t *transition) checkMove(then, now *holding) {
+	for _, family := range []topology.Family{topology.IPv4, topology.IPv6} {
+		old, current := ofFamilies(then.vips, family), ofFamilies(now.vips, family)
+		lost, gained := firstMissing(old, current), firstMissing(current, old)
+		if lost.IsValid() && gained.IsValid() {
+			t.found.Errorf(now.service.Source.At("vip", "vipFrom", "pools", "poolSelector"), "%s: its VIP moves from %s to %s", now.service, lost, gained).
+				Fix("clients of the old address lose the service: keep it, or give --allow-move %s", now.service.Name)
+		}
+	}
+}
+
+// firstMissing returns the first address that a sorted list lacks.
+func firstMissing(addresses, sorted []netip.Addr) netip.Addr {
+	for _, address := range addresses {
+		if _, found := slices.BinarySearchFunc(sorted, address, netip.Addr.Compare); !found {
+			return address
+		}
+	}
+	return netip.Addr{}
+}
+
+// tenancy is who has a value.
+type tenancy struct {
+	names    []string
+	services []*topology.Service
+	router   *Router
+}
+
+func (t *transition) tenancies(a *Assignment) map[slot]*tenancy {
+	all := map[slot]*tenancy{}
+	for _, key := range a.placements() {
+		if key.pool == "" {
+			continue
+		}
+		held := a.holdings[key]
+		note := func(v value) {
+			place := slot{cmp.Or(t.segments[key.pool], held.segment), v}
+			if all[place] == nil {
+				all[place] = &tenancy{router: held.router(v.family)}
+			}
+			all[place].names = append(all[place].names, key.service)
+			all[place].services = append(all[place].services, held.service)
+		}
+		for _, vip := range held.vips {
+			note(vipValue(vip))
+		}
+		for _, router := range held.routers {
+			note(value{family: router.Family, vrid: router.VRID})
+		}
+	}
+	return all
+}
+
+func (t *transition) checkValues() {
+	before := t.tenancies(t.before)
+	for place, now := range t.tenancies(t.after) {
+		then := before[place]
+		if then == nil || slices.ContainsFunc(now.services, t.allows) {
+			continue
+		}
+		service := now.services[0]
+		hadIt := func(name string) bool { _, found := slices.BinarySearch(then.names, name); return found }
+		sameGroup := !place.isVIP() && now.router.group != "" && now.router.group == then.router.group
+		switch {
+		case !slices.ContainsFunc(now.names, hadIt) && !slices.ContainsFunc(t.after.formerly[place], hadIt) && !sameGroup:
+			if !slices.ContainsFunc(t.allowed, hadIt) {
+				t.found.Errorf(service.Source.Position, "%s: %s comes straight from %s", service, place, nameServices(then.names)).
+					Fix(`after a rename, run "vipsmith lock --rename %s=%s"; otherwise release it in an earlier commit, or give --allow-move %s`,
+						then.names[0], service.Name, service.Name)
+			}
+		case place.isVIP() && then.router != nil && now.router != nil && then.router.VRID != now.router.VRID:
+			t.found.Errorf(service.Source.At("vrid", "group"), "%s: %s changes its VRID from %d to %d", service, place, then.router.VRID, now.router.VRID).
+				Fix("it would have two masters until every gateway has the commit: keep the VRID, or give --allow-move %s", service.Name)
+		}
+	}
+}
