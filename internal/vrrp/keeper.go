@@ -1,0 +1,251 @@
+package vrrp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/vipsmith/vipsmith/render"
+)
+
+const (
+	// renewalPeriod is the longest pause between two rounds of the keeper.
+	renewalPeriod = shortestLease / 4
+	// endless is the longest lease, 136 years. Unlike a permanent address, it
+	// tells a later process that the VIP is a speaker's and not an operator's.
+	endless = (math.MaxUint32 - 1) * time.Second
+	// refreshPeriod repeats announcements for neighbors that missed all others.
+	refreshPeriod = time.Minute
+)
+
+// leaser changes addresses. Both calls can be repeated.
+type leaser interface {
+	Lease(ctx context.Context, address render.Address, lifetime time.Duration) error
+	Release(ctx context.Context, address render.Address) error
+}
+
+// keeper makes the host's addresses follow the claims.
+type keeper struct {
+	leaser   leaser
+	announce func(*link, netip.Addr) error
+	now      func() time.Time
+	holdings map[render.Address]*holding
+}
+
+// holding is a VIP that the keeper answers for.
+type holding struct {
+	// leased is true while the address should be there, until ends or endlessly.
+	leased, endless bool
+	ends            time.Time
+
+	// The announcements for this router and number began at firstAnnounced.
+	router                        routerID
+	announcements                 uint64
+	firstAnnounced, lastAnnounced time.Time
+}
+
+// round is one comparison of the claims with the host.
+type round struct {
+	*keeper
+	host     host
+	present  map[render.Address]linkAddress
+	outcomes map[routerID]outcome
+}
+
+// reconcile does one round. It stops adding and renewing once interrupted says
+// that there are newer claims. The error is about VIPs that were not released.
+func (k *keeper) reconcile(claims []claim, h host, interrupted func() bool) (map[routerID]outcome, error) {
+	r := round{keeper: k, host: h, present: presentOn(h), outcomes: map[routerID]outcome{}}
+	wanted := strongest(claims)
+	for vip := range k.holdings {
+		if wanted[vip] == nil {
+			wanted[vip] = &claim{stance: release}
+		}
+	}
+	var failures []error
+	var toHold []render.Address
+	for vip, c := range wanted {
+		switch c.stance {
+		case release:
+			failures = append(failures, r.release(vip))
+		case runOut, spare:
+			r.inherit(vip, c)
+		case lease, keep:
+			toHold = append(toHold, vip)
+			k.answerFor(vip)
+		}
+	}
+	// The nearest to expiry go first, so that interrupted rounds starve none.
+	slices.SortFunc(toHold, func(a, b render.Address) int { return k.holdings[a].ends.Compare(k.holdings[b].ends) })
+	for _, vip := range toHold {
+		if interrupted() {
+			break
+		}
+		r.hold(vip, wanted[vip])
+	}
+	return r.outcomes, errors.Join(failures...)
+}
+
+// withoutSnapshot serves a round for which the host could not be read: the VIPs
+// that are leased go on being renewed or released, and no other is touched.
+func (k *keeper) withoutSnapshot(claims []claim) ([]claim, host) {
+	presumed := host{}
+	for vip, held := range k.holdings {
+		if !held.leased {
+			continue
+		}
+		if presumed[vip.Interface] == nil {
+			presumed[vip.Interface] = &link{}
+		}
+		l := presumed[vip.Interface]
+		l.addresses = append(l.addresses, linkAddress{prefix: netip.PrefixFrom(vip.IP, vip.IP.BitLen())})
+	}
+	for i, c := range claims {
+		claims[i].vips = slices.DeleteFunc(slices.Clone(c.vips), func(vip render.Address) bool { return k.holdings[vip] == nil || !k.holdings[vip].leased })
+	}
+	return claims, presumed
+}
+
+func (k *keeper) answerFor(vip render.Address) *holding {
+	if k.holdings[vip] == nil {
+		k.holdings[vip] = &holding{}
+	}
+	return k.holdings[vip]
+}
+
+func presentOn(h host) map[render.Address]linkAddress {
+	present := map[render.Address]linkAddress{}
+	for name, l := range h {
+		for _, address := range l.addresses {
+			// IPv4 allows one address with two prefix lengths. Ours must stay in sight.
+			if vip := (render.Address{IP: address.prefix.Addr(), Interface: name}); !present[vip].isLease() {
+				present[vip] = address
+			}
+		}
+	}
+	return present
+}
+
+func strongest(claims []claim) map[render.Address]*claim {
+	wanted := map[render.Address]*claim{}
+	for i := range claims {
+		for _, vip := range claims[i].vips {
+			if other := wanted[vip]; other == nil || claims[i].stance > other.stance {
+				wanted[vip] = &claims[i]
+			}
+		}
+	}
+	return wanted
+}
+
+func (r round) release(vip render.Address) error {
+	if r.present[vip].isLease() {
+		if err := r.leaser.Release(context.Background(), vip); err != nil {
+			return err
+		}
+	}
+	delete(r.holdings, vip)
+	return nil
+}
+
+func (r round) inherit(vip render.Address, c *claim) {
+	found := r.present[vip]
+	if !found.isLease() {
+		delete(r.holdings, vip)
+		return
+	}
+	*r.answerFor(vip) = holding{}
+	if allowed := c.ends.Sub(r.now()); c.stance == runOut && found.remaining > allowed+time.Second {
+		r.note(c, r.leaser.Lease(context.Background(), vip, max(allowed, time.Second)))
+	}
+}
+
+func (r round) hold(vip render.Address, c *claim) {
+	now := r.now()
+	if now.After(c.staleAt) {
+		return
+	}
+	held := r.holdings[vip]
+	found, present := r.present[vip]
+	if adoptable := c.stance == keep && found.prefix.IsSingleIP(); present && !found.isLease() && !adoptable {
+		held.leased = false
+		r.note(c, fmt.Errorf("something else put %s on %s, so it will not leave this host in a failover: delete it", found.prefix, vip.Interface))
+	} else if !found.isLease() || held.needsRenewal(c, found) {
+		if !r.renew(now, vip, c, present) {
+			return
+		}
+	}
+	if l := r.host[vip.Interface]; l != nil && held.announcementDue(now, c) {
+		r.note(c, r.announce(l, vip.IP))
+	}
+}
+
+func (h *holding) needsRenewal(c *claim, found linkAddress) bool {
+	if !h.leased || h.endless != (c.stance == keep) {
+		return true
+	}
+	if h.endless {
+		// A 32-bit kernel cuts the longest lease down to weeks.
+		return found.remaining < 7*24*time.Hour
+	}
+	return c.ends.Sub(h.ends).Abs() >= renewalPeriod*3/4
+}
+
+// renew reports whether the VIP is there afterwards.
+func (r round) renew(now time.Time, vip render.Address, c *claim, present bool) bool {
+	lifetime := max(time.Second, c.ends.Sub(now).Round(time.Second))
+	if c.stance == keep {
+		lifetime = endless
+	}
+	held := r.holdings[vip]
+	err := r.leaser.Lease(context.Background(), vip, lifetime)
+	r.note(c, err)
+	if !present {
+		o := r.outcomes[c.router]
+		if err != nil {
+			o.refused++
+		} else if held.leased {
+			o.repairs++
+		}
+		if o != (outcome{}) {
+			r.outcomes[c.router] = o
+		}
+		held.firstAnnounced = time.Time{}
+	}
+	if err == nil {
+		held.leased, held.endless, held.ends = true, c.stance == keep, c.ends
+	}
+	return present || err == nil
+}
+
+// announcementDue reports whether to announce the VIP now, and counts on that.
+func (h *holding) announcementDue(now time.Time, c *claim) bool {
+	if h.firstAnnounced.IsZero() || h.router != c.router || h.announcements != c.announcements {
+		h.router, h.announcements, h.firstAnnounced, h.lastAnnounced = c.router, c.announcements, now, now
+		return true
+	}
+	// A dead master's kernel answers for the VIP until its lease ends, so the
+	// last two come after that.
+	outlasted := leaseFor(c.interval) + time.Second
+	due := now.Sub(h.lastAnnounced) >= refreshPeriod
+	for _, delay := range [...]time.Duration{renewalPeriod / 2, time.Second, 2 * time.Second, outlasted, outlasted + 5*time.Second} {
+		at := h.firstAnnounced.Add(delay)
+		due = due || at.After(h.lastAnnounced) && !at.After(now)
+	}
+	if due {
+		h.lastAnnounced = now
+	}
+	return due
+}
+
+// note keeps the same one of a router's problems from round to round.
+func (r round) note(c *claim, err error) {
+	if o := r.outcomes[c.router]; err != nil && (o.problem == "" || err.Error() < o.problem) {
+		o.problem = err.Error()
+		r.outcomes[c.router] = o
+	}
+}

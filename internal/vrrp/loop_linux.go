@@ -1,0 +1,159 @@
+package vrrp
+
+import (
+	"encoding/binary"
+	"errors"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// longestBurst is how many packets one socket may deliver before timers get a turn.
+const longestBurst = 2048
+
+var errNoSocket = errors.New("the interface has no socket")
+
+// loop runs the machine. It waits in one place, for all its sockets, so it has
+// always read the adverts that have arrived before it judges a master silent.
+// Nothing else that it calls can block.
+type loop struct {
+	machine machine
+	sockets map[channel]*socket
+	// handover gets the outcome of the handover in progress.
+	handover chan<- error
+
+	journal                              *journal
+	claimsChanged, linksChanged, changed signal
+	// bell is an eventfd that is rung for commands. linkEvents is a netlink socket.
+	bell, linkEvents int
+
+	mutex    sync.Mutex
+	commands []command
+	closed   bool
+	done     chan struct{}
+}
+
+type command struct {
+	run  func(now time.Time)
+	done chan struct{}
+}
+
+// do runs f on the loop, and returns once its effects are out. It reports false
+// if the loop has ended.
+func (l *loop) do(f func(now time.Time)) bool {
+	done := make(chan struct{})
+	l.mutex.Lock()
+	closed := l.closed
+	if !closed {
+		l.commands = append(l.commands, command{f, done})
+		l.ring()
+	}
+	l.mutex.Unlock()
+	if !closed {
+		<-done
+	}
+	return !closed
+}
+
+func (l *loop) ring() {
+	_, _ = unix.Write(l.bell, binary.NativeEndian.AppendUint64(nil, 1)) // it fails only if it is ringing already
+}
+
+func (l *loop) close() {
+	l.mutex.Lock()
+	l.closed = true
+	l.ring()
+	l.mutex.Unlock()
+	<-l.done
+}
+
+func (l *loop) run() {
+	defer close(l.done)
+	buffer := make([]byte, 1<<16)
+	for closed := false; !closed; {
+		l.wait()
+		var commands []command
+		l.mutex.Lock()
+		commands, closed, l.commands = l.commands, l.closed, nil
+		l.mutex.Unlock()
+
+		now := time.Now()
+		l.receive(buffer)
+		l.advance(now)
+		for _, c := range commands {
+			c.run(now)
+			l.advance(now)
+			close(c.done)
+		}
+	}
+}
+
+func (l *loop) wait() {
+	watched := []unix.PollFd{{Fd: int32(l.bell), Events: unix.POLLIN}, {Fd: int32(l.linkEvents), Events: unix.POLLIN}}
+	for _, s := range l.sockets {
+		watched = append(watched, unix.PollFd{Fd: int32(s.fd), Events: unix.POLLIN})
+	}
+	var timeout *unix.Timespec
+	if at := l.machine.wakeAt; !at.IsZero() {
+		timeout = new(unix.NsecToTimespec(max(0, time.Until(at)).Nanoseconds()))
+	}
+	_, _ = unix.Ppoll(watched, timeout, nil) // waking early is harmless
+	if watched[0].Revents != 0 {
+		discardInput(l.bell)
+	}
+	if watched[1].Revents != 0 {
+		discardInput(l.linkEvents)
+		l.linksChanged.raise()
+	}
+}
+
+func (l *loop) receive(buffer []byte) {
+	for on, s := range l.sockets {
+		for range longestBurst {
+			p, ok := s.receive(buffer)
+			if !ok {
+				break
+			}
+			l.machine.hear(time.Now(), on, p)
+		}
+	}
+}
+
+func (l *loop) advance(now time.Time) {
+	done := l.machine.advance(now)
+	for _, out := range done.adverts {
+		out.router.noteSent(now, l.send(out))
+	}
+	if done.claimsChanged {
+		l.claimsChanged.raise()
+	}
+	for _, t := range done.transitions {
+		l.journal.record(t)
+		l.changed.raise()
+	}
+	if done.handoverEnded {
+		l.handover <- done.handoverError
+	}
+}
+
+// send fails only if the advert left for none of its destinations.
+func (l *loop) send(out outgoing) error {
+	s := l.sockets[out.router.id.channel]
+	if s == nil {
+		return errNoSocket
+	}
+	var failure error
+	sent := false
+	for _, p := range out.packets {
+		if err := s.send(p); err != nil {
+			failure = err
+		} else {
+			sent = true
+		}
+	}
+	if sent {
+		return nil
+	}
+	return failure
+}

@@ -1,0 +1,39 @@
+package vrrp
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"syscall"
+)
+
+// readPassword takes a file's first line. Like keepalived, it uses 8 bytes of it.
+func readPassword(path string) (authentication, error) {
+	line, err := firstLine(path)
+	if err != nil {
+		return authentication{}, fmt.Errorf("the password file is unusable: %w", err)
+	}
+	if len(line) == 0 {
+		return authentication{}, fmt.Errorf("the password file %s is empty: put the password on its first line", path)
+	}
+	auth := authentication{kind: authPassword}
+	copy(auth.password[:], line)
+	return auth, nil
+}
+
+func firstLine(path string) ([]byte, error) {
+	// Opening a pipe must not hold up the other routers.
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return nil, errors.Join(err, fmt.Errorf("%s is not a regular file", path))
+	}
+	content, err := io.ReadAll(io.LimitReader(file, 256))
+	line, _, _ := bytes.Cut(content, []byte("\n"))
+	return bytes.TrimSpace(line), err
+}

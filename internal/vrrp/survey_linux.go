@@ -1,0 +1,103 @@
+package vrrp
+
+import (
+	"maps"
+	"reflect"
+	"sync/atomic"
+	"time"
+
+	"github.com/vishvananda/netns"
+)
+
+// surveyPeriod bounds the wait for a change of address or password. Links
+// report their own changes at once.
+const surveyPeriod = time.Second
+
+// surveyor gives the loop its routers as they stand on this host, and their
+// sockets. Everything about that which can block happens here.
+type surveyor struct {
+	desired atomic.Pointer[[]Router]
+
+	target   netns.NsHandle
+	reader   hostReader
+	loop     *loop
+	resolver resolver
+	specs    []spec
+	sockets  map[channel]*socket
+}
+
+func (v *surveyor) survey() error {
+	desired := v.desired.Load()
+	if desired == nil {
+		return nil
+	}
+	h, err := v.reader.read()
+	if err != nil {
+		return err
+	}
+	specs := v.resolver.resolve(*desired, h)
+	addPasswords(specs)
+	sockets := v.openSockets(specs, h)
+	if reflect.DeepEqual(specs, v.specs) && maps.Equal(sockets, v.sockets) {
+		return nil
+	}
+	// A router that is removed still needs its socket to resign.
+	both := map[channel]*socket{}
+	maps.Copy(both, v.sockets)
+	maps.Copy(both, sockets)
+	v.loop.do(func(now time.Time) {
+		v.loop.sockets = both
+		v.loop.machine.configure(now, specs)
+	})
+	v.loop.do(func(time.Time) { v.loop.sockets = sockets })
+	v.loop.changed.raise()
+	v.closeSocketsExcept(sockets)
+	v.specs, v.sockets = specs, sockets
+	return nil
+}
+
+func addPasswords(specs []spec) {
+	type result struct {
+		auth authentication
+		err  error
+	}
+	files := map[string]result{"": {}}
+	for i := range specs {
+		s := &specs[i]
+		file, known := files[s.PasswordFile]
+		if !known {
+			file.auth, file.err = readPassword(s.PasswordFile)
+			files[s.PasswordFile] = file
+		}
+		if s.auth = file.auth; file.err != nil && s.obstacle == "" {
+			s.obstacle = file.err.Error()
+		}
+	}
+}
+
+func (v *surveyor) openSockets(specs []spec, h host) map[channel]*socket {
+	sockets := map[channel]*socket{}
+	for i := range specs {
+		s := &specs[i]
+		on, l := s.channel(), h[s.Interface]
+		if sockets[on] != nil || l == nil || !l.up || !s.Source.IsValid() {
+			continue
+		}
+		if open := v.sockets[on]; open != nil && open.index == l.index {
+			sockets[on] = open
+		} else if opened, err := openSocket(v.target, on, l.index); err == nil {
+			sockets[on] = opened
+		} else if s.obstacle == "" {
+			s.obstacle = err.Error()
+		}
+	}
+	return sockets
+}
+
+func (v *surveyor) closeSocketsExcept(kept map[channel]*socket) {
+	for on, s := range v.sockets {
+		if kept[on] != s {
+			s.close()
+		}
+	}
+}

@@ -1,0 +1,47 @@
+package vrrp
+
+import "time"
+
+const (
+	// shortestLease leaves room for a late renewal, since the kernel counts
+	// lifetimes in whole seconds.
+	shortestLease = 2 * time.Second
+	// skewGrace is how long members may be on different commits before what
+	// bridges the difference is dropped.
+	skewGrace = 10 * time.Minute
+	// retryPause keeps a router out after the kernel has refused its adverts or VIPs.
+	retryPause = 10 * time.Second
+	// missedAdverts is how many adverts a backup does without.
+	missedAdverts = 3
+)
+
+// leaseFor is how long a VIP outlasts its router's last advert.
+func leaseFor(interval time.Duration) time.Duration {
+	return max(shortestLease, missedAdverts*interval)
+}
+
+// electionFor is longer than any backup waits for a silent master.
+func electionFor(interval time.Duration) time.Duration {
+	return (missedAdverts+1)*interval + time.Second
+}
+
+// skew lets the backup of highest priority go first.
+func (r *instance) skew() time.Duration {
+	unit := r.masterInterval
+	if r.Version == 2 {
+		unit = time.Second
+	}
+	return unit * time.Duration(256-int(r.Priority)) / 256
+}
+
+func (r *instance) downInterval() time.Duration {
+	return missedAdverts*r.masterInterval + r.skew()
+}
+
+// earliest returns the earlier time, where zero stands for never.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
