@@ -65,6 +65,21 @@ func BenchmarkHealthChecks(b *testing.B) {
 	b.ReportMetric(1e6*floor, "floor-µs/probe")
 }
 
+// BenchmarkHealthReload hands a monitor the 50,000 targets that it already has.
+func BenchmarkHealthReload(b *testing.B) {
+	check := topology.Check{Type: "none", Interval: topology.Duration(time.Hour), Timeout: topology.Duration(time.Second), Rise: 2, Fall: 3}
+	wanted := make([]health.Watch, 50_000)
+	for i := range wanted {
+		wanted[i].Target = health.Target{Address: netip.AddrPortFrom(netip.IPv6Loopback(), uint16(i+1)), Check: check}
+	}
+	monitor := health.NewMonitor(health.Options{})
+	defer monitor.Close()
+	monitor.Watch(wanted)
+	for b.Loop() {
+		monitor.Watch(wanted)
+	}
+}
+
 // connectBare connects to each address and resets, with no scheduler or poller.
 func connectBare(b *testing.B, addresses []netip.AddrPort) {
 	for _, address := range addresses {
