@@ -7,6 +7,7 @@ import (
 	"cuelang.org/go/cue/ast"
 	"cuelang.org/go/cue/literal"
 	"cuelang.org/go/cue/parser"
+	"cuelang.org/go/mod/modfile"
 )
 
 // Header is what the start of a CUE file says about how it is loaded.
@@ -49,4 +50,14 @@ func ReadHeader(content []byte) (Header, bool) {
 		}
 	}
 	return header, true
+}
+
+// ModulePath returns the path under which a module's own packages are imported.
+// It is empty for an invalid module file, which Evaluate will describe.
+func ModulePath(moduleFile []byte) string {
+	parsed, err := modfile.ParseNonStrict(moduleFile, ModuleFile)
+	if err != nil {
+		return ""
+	}
+	return parsed.ModulePath()
 }

@@ -1,6 +1,9 @@
 package topology
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 func (r *resolver) resolveBackends(service *Service, o object) {
 	if len(o.Field("backends").children()) == 0 {
@@ -102,24 +105,9 @@ func (r *resolver) checkBackend(who subject, backend Backend, service *Service, 
 			Note(source.At("maxConnections"), "the maximum is set here").
 			Fix("lower minConnections")
 	}
-	if check := backend.CheckFor(service, Port{}); service.Mark != 0 && backend.Port == 0 && check.needsPort() {
+	if check := cmp.Or(backend.Check, service.Check); service.Mark != 0 && backend.Port == 0 && check.needsPort() {
 		r.found.Errorf(source.Position, "%s has no port for its %q check to use", who, check.Type).Fix("set the check's port")
 	}
-}
-
-// CheckFor returns the check of the backend at one port: its own, else the
-// port's, else the service's. It is nil if there is none.
-func (b Backend) CheckFor(service *Service, port Port) *Check {
-	for _, check := range []*Check{b.Check, port.Check, service.Check} {
-		if check == nil {
-			continue
-		}
-		if check.Type == "none" {
-			return nil
-		}
-		return check
-	}
-	return nil
 }
 
 // warnOfIdleBackends reports the backends that no pool of a service gives traffic.

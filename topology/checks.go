@@ -80,5 +80,5 @@ func (r *resolver) dropUnusedFields(who subject, o object) object {
 }
 
 func (c *Check) needsPort() bool {
-	return c != nil && c.Port == 0 && c.Type != "ping" && c.Type != "exec"
+	return c != nil && c.Port == 0 && !slices.Contains([]string{"ping", "exec", "none"}, c.Type)
 }

@@ -19,6 +19,11 @@ func (m Merged) Root() *Node {
 	return m.root
 }
 
+// Sound reports whether every document was read, and every value is valid.
+func (m Merged) Sound() bool {
+	return !m.partial && !m.root.damaged()
+}
+
 // With applies one more layer. It finds only warnings.
 func (m Merged) With(layer *Layer) (Merged, Diagnostics) {
 	var w walk

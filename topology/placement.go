@@ -8,8 +8,13 @@ import (
 	"github.com/vipsmith/vipsmith/internal/spell"
 )
 
-// MaxPlacements is the most pairs of a service and a pool in one topology.
-const MaxPlacements = 1_000_000
+// The limits of one topology.
+const (
+	// MaxPlacements is the most pairs of a service and a pool.
+	MaxPlacements = 1_000_000
+	// MaxPins is the most pinned addresses, counted once in each pool.
+	MaxPins = 1_000_000
+)
 
 // placement is where one service runs. It is empty if that could not be resolved.
 type placement struct {
@@ -29,9 +34,10 @@ func (p *placement) in(pool *Pool) *Service {
 var whereFields = []string{"pools", "poolSelector", "gatewaySelector", "vip", "vipFrom", "families", "vrid", "group", "fwmark"}
 
 func (r *resolver) resolveServices() {
-	t := r.topology
+	t, pins := r.topology, 0
 	for o := range r.root.each("services") {
 		for _, service := range r.place(o).services {
+			pins += len(service.Pins)
 			t.Services = append(t.Services, service)
 			if service.Pool == nil {
 				t.poolless = append(t.poolless, service)
@@ -42,6 +48,11 @@ func (r *resolver) resolveServices() {
 		if len(t.Services) > MaxPlacements {
 			r.found.Errorf(o.Position, "%s: the topology has more than %d pairs of a service and a pool", subjectOf(o), MaxPlacements).
 				Fix("select fewer pools, or split the fleet into several repositories")
+			return
+		}
+		if pins > MaxPins {
+			r.found.Errorf(o.At("vip"), "%s: the topology pins more than %d addresses", subjectOf(o), MaxPins).
+				Fix("pin fewer addresses, or mark the traffic in the firewall and use fwmark")
 			return
 		}
 	}

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/vipsmith/vipsmith/alloc"
+	"github.com/vipsmith/vipsmith/internal/compile"
+	"github.com/vipsmith/vipsmith/internal/source"
+	"github.com/vipsmith/vipsmith/topology"
+)
+
+func newCheckCommand() *cobra.Command {
+	var sources sourceFlags
+	var base string
+	var allowed []string
+	command := &cobra.Command{
+		Use:   "check",
+		Short: "Validate the whole fleet, every host layer and the policy",
+		Long: `Validate the whole fleet, every host layer and the policy.
+
+With --base, also refuse a change that moves a VIP, changes its VRID, or hands a
+value straight to a new owner.`,
+		Example: "  vipsmith check --base origin/main",
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if command.Flags().Changed("allow-move") && base == "" {
+				return usageErrorf("--allow-move needs --base")
+			}
+			return sources.with(command.Context(), func(w *workspace) error { return check(command.Context(), w, base, allowed) })
+		},
+	}
+	sources.register(command.Flags())
+	command.Flags().StringVar(&base, "base", "", "the git `REF` that the hosts run now")
+	command.Flags().StringSliceVar(&allowed, "allow-move", nil, "let this `SERVICE` change its VIP or VRID; repeatable")
+	return command
+}
+
+func check(ctx context.Context, w *workspace, base string, allowed []string) error {
+	options := compile.FleetOptions{Policy: true}
+	if base != "" {
+		before, err := valuesAt(ctx, w, base)
+		if err != nil {
+			return err
+		}
+		options.Transition = func(after *alloc.Assignment) topology.Diagnostics { return alloc.CheckTransition(before, after, allowed) }
+	}
+	fleet, err := w.fleet(ctx, options)
+	if err != nil {
+		return err
+	}
+	t, services := fleet.Topology, map[string]bool{}
+	for _, service := range t.Services {
+		services[service.Name] = true
+	}
+	fmt.Printf("ok: %s, %s, %s, %s\n", count(len(t.Clusters), "cluster"), count(len(t.Gateways), "gateway"), count(len(t.Pools), "pool"), count(len(services), "service"))
+	return nil
+}
+
+// valuesAt never lets a broken base block the commit that mends it.
+func valuesAt(ctx context.Context, w *workspace, revision string) (*alloc.Assignment, error) {
+	snapshot, err := w.Base(ctx, revision)
+	if errors.Is(err, source.ErrAbsent) {
+		warn("%v, so nothing can have moved", err)
+		return alloc.Recorded(&alloc.Lock{}), nil
+	} else if err != nil {
+		return nil, fmt.Errorf("--base: %w", err)
+	}
+	sources, err := compile.ReadHost([]source.Snapshot{snapshot}, "")
+	if err != nil {
+		return nil, fmt.Errorf("--base: %w", err)
+	}
+	values, err := w.compiler.Values(ctx, sources)
+	if _, invalid := errors.AsType[*compile.InvalidError](err); !invalid {
+		return values, err
+	}
+	warn("the base is invalid, so only its lock is compared: %v", err)
+	return alloc.Recorded(sources.Lock()), nil
+}
+
+func warn(format string, args ...any) {
+	fmt.Fprintf(os.Stderr, "vipsmith: warning: "+format+"\n", args...)
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

@@ -1,0 +1,99 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/vipsmith/vipsmith/internal/compile"
+	"github.com/vipsmith/vipsmith/internal/keepalived"
+	"github.com/vipsmith/vipsmith/internal/outdir"
+)
+
+func newRenderCommand() *cobra.Command {
+	var sources sourceFlags
+	var out, host string
+	command := &cobra.Command{
+		Use:   "render",
+		Short: "Write the fleet's ConfigMaps and plans, or print one host's",
+		Long: `With --out, write these files, and remove those that an earlier run wrote for
+names that are gone:
+
+  clusters/NAME/cluster-gateway-config.yaml
+  pools/NAME/vrid-plan.json
+  hosts/NAME/plan.json
+  hosts/NAME/ipvs.rules
+
+Otherwise print one host's plan, with every backend healthy and none draining.
+Only the json format holds the whole plan.`,
+		Example: "  vipsmith render --out build\n  vipsmith render --host gw-1 --format ipvsadm",
+		Args:    cobra.NoArgs,
+	}
+	flags := command.Flags()
+	sources.register(flags)
+	flags.StringVar(&out, "out", "", "write the whole fleet to `DIR`")
+	hostFlag(flags, &host)
+	format := choiceFlag(flags, "format", "how to print one host's plan", "ipvsadm", "json", "keepalived")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		oneHost := flags.Changed("host") || flags.Changed("format")
+		if flags.Changed("out") && (oneHost || out == "") {
+			return usageErrorf("give either --out DIR, or --host and --format")
+		}
+		return sources.with(command.Context(), func(w *workspace) error {
+			if out != "" && !oneHost {
+				return renderFleet(command.Context(), w, out)
+			}
+			return renderHost(command.Context(), w, host, *format)
+		})
+	}
+	return command
+}
+
+func renderFleet(ctx context.Context, w *workspace, dir string) error {
+	fleet, err := w.fleet(ctx, compile.FleetOptions{})
+	if err != nil {
+		return err
+	}
+	summary, err := outdir.Write(dir, fleet)
+	if err != nil {
+		return err
+	}
+	if len(fleet.Topology.Gateways) == 0 {
+		warn(`the topology has no gateways, so it has no host plans: print the table with "vipsmith render --format ipvsadm"`)
+	}
+	fmt.Printf("%s: %s written, %d unchanged, %d removed\n", dir, count(summary.Written, "file"), summary.Unchanged, summary.Removed)
+	return nil
+}
+
+func renderHost(ctx context.Context, w *workspace, host, format string) error {
+	host, err := hostOrOwnName(host)
+	if err != nil {
+		return err
+	}
+	sources, err := compile.ReadHost(w.snapshots, host)
+	if err != nil {
+		return err
+	}
+	plan, warnings, err := w.compiler.Host(ctx, sources, host)
+	if err != nil {
+		return err
+	}
+	fmt.Fprint(os.Stderr, warnings)
+	var text []byte
+	switch format {
+	case "json":
+		text = plan.JSON()
+	case "keepalived":
+		var losses []string
+		text, losses = keepalived.Config(plan)
+		for _, loss := range losses {
+			warn("%s", loss)
+		}
+	default:
+		text = plan.Table().IPVSAdm()
+	}
+	_, err = os.Stdout.Write(text)
+	return err
+}

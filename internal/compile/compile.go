@@ -1,0 +1,216 @@
+// Package compile is the one pipeline from sources to plans, so that CI and the
+// agents cannot disagree about a commit.
+package compile
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/vipsmith/vipsmith/alloc"
+	"github.com/vipsmith/vipsmith/internal/sandbox"
+	"github.com/vipsmith/vipsmith/internal/spell"
+	"github.com/vipsmith/vipsmith/render"
+	"github.com/vipsmith/vipsmith/topology"
+)
+
+// An InvalidError means that the sources need a person.
+type InvalidError struct {
+	// Diagnostics are sorted, and include the warnings.
+	Diagnostics topology.Diagnostics
+	// OverLimit means that an evaluation was cut off. On a machine that was only
+	// busy, another attempt may succeed.
+	OverLimit bool
+}
+
+func (e *InvalidError) Error() string {
+	errors := e.Diagnostics.Errors()
+	first, _, _ := strings.Cut(errors[0].String(), "\n")
+	if len(errors) > 1 {
+		return fmt.Sprintf("%s (and %d more)", first, len(errors)-1)
+	}
+	return first
+}
+
+// An UnknownHostError means that the topology is valid, but has no such gateway.
+type UnknownHostError struct {
+	Host string
+	// Nearest is the gateway that was probably meant, if any.
+	Nearest string
+}
+
+func (e *UnknownHostError) Error() string {
+	if e.Nearest != "" {
+		return fmt.Sprintf("the topology has no gateway %q: did you mean --host %s?", e.Host, e.Nearest)
+	}
+	return fmt.Sprintf("the topology has no gateway %q: add it under gateways, or give its name with --host", e.Host)
+}
+
+// A Compiler evaluates only the directories that changed since its last
+// compilation. It is not safe for concurrent use.
+type Compiler struct {
+	limits      sandbox.Limits
+	cache       cache
+	evaluations int
+}
+
+// New returns a compiler with nothing cached.
+func New(limits sandbox.Limits) *Compiler {
+	return &Compiler{limits: limits}
+}
+
+// Evaluations counts the directories that CUE has evaluated so far.
+func (c *Compiler) Evaluations() int { return c.evaluations }
+
+// Host returns one host's plan, and the warnings.
+func (c *Compiler) Host(ctx context.Context, sources *Sources, host string) (*render.HostPlan, topology.Diagnostics, error) {
+	r, err := c.start(ctx, sources, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	if !r.found.HasErrors() && len(r.fleet.Gateways) > 0 && r.fleet.Gateway(host) == nil {
+		return nil, nil, &UnknownHostError{Host: host, Nearest: nearestGateway(r.fleet, host)}
+	}
+	r.checkHostLayerName(host)
+	plan := r.plan(host, r.viewOf(host))
+	if err := r.failure(); err != nil {
+		return nil, nil, err
+	}
+	return plan, r.found.Sorted(), nil
+}
+
+// Values returns the VIPs and VRIDs that the repository's layers and lock give.
+func (c *Compiler) Values(ctx context.Context, sources *Sources) (*alloc.Assignment, error) {
+	r, err := c.start(ctx, sources, nil)
+	if err != nil {
+		return nil, err
+	}
+	return r.values, r.failure()
+}
+
+func nearestGateway(t *topology.Topology, host string) string {
+	names := make([]string, len(t.Gateways))
+	for i, gateway := range t.Gateways {
+		names[i] = gateway.Name
+	}
+	if short, _, _ := strings.Cut(host, "."); slices.Contains(names, short) {
+		return short
+	}
+	nearest, _ := spell.Nearest(host, names)
+	return nearest
+}
+
+// run is one compilation. After an error it goes on with what is sound, so that
+// one run reports everything.
+type run struct {
+	compiler *Compiler
+	sources  *Sources
+	found    topology.Diagnostics
+	reported map[topology.Note]bool
+
+	merged topology.Merged
+	fleet  *topology.Topology
+	// fleetIsValid says that the repository's layers resolve without an error.
+	fleetIsValid bool
+	values       *alloc.Assignment
+	// valuesAreWhole says that every service of a valid fleet has its values.
+	valuesAreWhole bool
+	outcome        *alloc.Outcome
+
+	further []*topology.Layer
+	// common is the view of every host that has no layer of its own.
+	common *view
+}
+
+// start compiles what all hosts share. With update set, it allocates what the
+// lock lacks.
+func (c *Compiler) start(ctx context.Context, sources *Sources, update *alloc.Options) (*run, error) {
+	r := &run{compiler: c, sources: sources, found: slices.Clone(sources.found), reported: map[topology.Note]bool{}}
+	if sources.broken {
+		return nil, r.failure()
+	}
+	units := slices.Clone(sources.helpers)
+	for _, layer := range sources.allLayers() {
+		units = append(units, layer.units...)
+	}
+	if err := c.evaluate(ctx, units); err != nil {
+		return nil, err
+	}
+	c.checkHelpers(sources.helpers, &r.found)
+	for _, files := range sources.layers {
+		r.merged = r.with(r.merged, c.layer(files, &r.found))
+	}
+	r.fleet = r.resolve(r.merged)
+	r.fleetIsValid = !r.found.HasErrors()
+	r.assign(update)
+	r.report(render.CheckPools(r.fleet, r.values))
+	for _, files := range sources.further {
+		r.further = append(r.further, c.layer(files, &r.found).External())
+	}
+	return r, nil
+}
+
+func (r *run) with(merged topology.Merged, layer *topology.Layer) topology.Merged {
+	next, found := merged.With(layer)
+	r.report(found)
+	return next
+}
+
+func (r *run) resolve(merged topology.Merged) *topology.Topology {
+	resolved, found := topology.Resolve(merged)
+	r.report(found)
+	return resolved
+}
+
+// report adds the findings of a stage, once however many hosts share them. After
+// an error in an earlier stage, its warnings would mostly be echoes.
+func (r *run) report(found topology.Diagnostics) {
+	if len(found) > 0 && r.found.HasErrors() {
+		found = found.Errors()
+	}
+	for _, d := range found {
+		if note := (topology.Note{Position: d.Position, Message: d.Message}); !r.reported[note] {
+			r.reported[note] = true
+			r.found = append(r.found, d)
+		}
+	}
+}
+
+func (r *run) failure() error {
+	if r.found.HasErrors() {
+		return &InvalidError{Diagnostics: r.found.Sorted()}
+	}
+	return nil
+}
+
+// assign verifies or updates the lock. Where that fails, it still finds values
+// for as many services as it can, for the later checks.
+func (r *run) assign(update *alloc.Options) {
+	lock, fatal := alloc.Parse(r.sources.lock)
+	if r.report(fatal); lock == nil {
+		lock = &alloc.Lock{}
+	}
+	if update == nil && r.fleetIsValid && len(fatal) == 0 {
+		var found topology.Diagnostics
+		r.values, found = alloc.Verify(r.fleet, lock)
+		if r.report(found); !found.HasErrors() {
+			r.valuesAreWhole = true
+			return
+		}
+	}
+	options := alloc.Options{}
+	if update != nil && r.fleetIsValid {
+		options = *update
+	}
+	// What no run of "vipsmith lock" could mend is worth reporting in any case.
+	outcome, found := alloc.Update(r.fleet, lock, options)
+	if update == nil {
+		found = found.Errors()
+	}
+	if r.report(found); outcome != nil {
+		r.outcome, r.values, r.valuesAreWhole = outcome, outcome.Assignment, r.fleetIsValid
+	} else {
+		r.values, _ = alloc.Verify(r.fleet, &alloc.Lock{})
+	}
+}

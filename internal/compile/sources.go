@@ -1,0 +1,151 @@
+package compile
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/vipsmith/vipsmith/alloc"
+	"github.com/vipsmith/vipsmith/internal/source"
+	"github.com/vipsmith/vipsmith/internal/spell"
+	"github.com/vipsmith/vipsmith/schema"
+	"github.com/vipsmith/vipsmith/topology"
+)
+
+// The directories of a topology repository.
+const (
+	layersDir = "layers"
+	hostsDir  = "hosts"
+	policyDir = "policy"
+)
+
+// Sources is everything that a compilation needs, read into memory, so that a
+// file which changes meanwhile cannot give a mixed result.
+type Sources struct {
+	// helpers are the directories above the layers, which may hold no data.
+	helpers []*unit
+	layers  []*layerFiles
+	hosts   map[string]*layerFiles
+	further []*layerFiles
+	policy  *layerFiles
+	lock    []byte
+	found   topology.Diagnostics
+	// broken means that the layers are not even worth evaluating.
+	broken bool
+}
+
+// layerFiles is a layer before it is evaluated.
+type layerFiles struct {
+	name  string
+	units []*unit
+	found topology.Diagnostics
+}
+
+// ReadFleet reads the topology repository, and each further source as one layer.
+// A fault in their content is left for the compilation to report; an error here
+// may pass by itself.
+func ReadFleet(inputs []source.Snapshot) (*Sources, error) {
+	return read(inputs, func(string) bool { return true }, true)
+}
+
+// ReadHost reads what one host needs, so that no other host's layer can stop it.
+func ReadHost(inputs []source.Snapshot, host string) (*Sources, error) {
+	return read(inputs, func(name string) bool { return name == host }, false)
+}
+
+func read(inputs []source.Snapshot, wantsHost func(string) bool, wantsPolicy bool) (*Sources, error) {
+	budget := &budget{}
+	repository := newTree(inputs[0].FS, "", budget)
+	s := &Sources{hosts: map[string]*layerFiles{}, policy: &layerFiles{}}
+	if s.readRoot(repository); !s.broken {
+		for _, name := range repository.list(layersDir).subdirectories {
+			s.layers = append(s.layers, repository.layer(path.Join(layersDir, name), schema.Package))
+		}
+		for _, name := range repository.list(hostsDir).subdirectories {
+			if wantsHost(name) {
+				s.hosts[name] = repository.layer(path.Join(hostsDir, name), schema.Package)
+			}
+		}
+		if wantsPolicy && repository.hasSubdirectory(policyDir) {
+			s.policy = repository.layer(policyDir, schema.PolicyPackage)
+		}
+		s.requireDocuments()
+	}
+	for _, input := range inputs[1:] {
+		further := newTree(input.FS, strings.TrimSuffix(input.Name, "/")+"/", budget)
+		found := further.checkFormat()
+		layer := further.layer(".", schema.Package)
+		layer.name, layer.found = input.Name, append(layer.found, found...)
+		s.further = append(s.further, layer)
+	}
+	if budget.exceeded != nil {
+		return &Sources{found: topology.Diagnostics{budget.exceeded}, broken: true}, nil
+	}
+	return s, budget.unavailable
+}
+
+func (s *Sources) readRoot(repository *tree) {
+	if s.found = repository.checkFormat(); s.found.HasErrors() {
+		s.broken = true
+		return
+	}
+	s.lock = repository.optional(alloc.FileName, &s.found)
+	for _, dir := range []string{".", layersDir, hostsDir} {
+		if dir != "." && !repository.hasSubdirectory(dir) {
+			continue
+		}
+		s.found = append(s.found, repository.inspect(dir, schema.Package, dir != ".")...)
+		if helper := repository.unit(dir, schema.Package, dir, &s.found); helper != nil {
+			s.helpers = append(s.helpers, helper)
+		}
+	}
+	for _, name := range repository.list(".").subdirectories {
+		if meant, near := spell.Nearest(name, []string{layersDir, hostsDir, policyDir}); near && meant != name {
+			s.found.Warnf(topology.StartOf(name), "vipsmith does not read directory %q", name).Fix("did you mean %s?", meant)
+		}
+	}
+}
+
+// requireDocuments keeps a wrong path, or a checkout that failed, from reading
+// as a topology in which everything is deleted.
+func (s *Sources) requireDocuments() {
+	if slices.ContainsFunc(s.layers, func(l *layerFiles) bool { return len(l.units) > 0 || l.found.HasErrors() }) {
+		return
+	}
+	s.broken = true
+	s.found.Errorf(topology.StartOf(layersDir), "this is not a topology repository: it has no document in %s/NAME/", layersDir).
+		Fix(`check --source, or start one with "vipsmith init"; an empty topology needs a document with just "package topology"`)
+}
+
+// Lock returns what can be read of the repository's lock.
+func (s *Sources) Lock() *alloc.Lock {
+	if lock, _ := alloc.Parse(s.lock); lock != nil {
+		return lock
+	}
+	return &alloc.Lock{}
+}
+
+func (s *Sources) allLayers() []*layerFiles {
+	layers := slices.Clone(s.layers)
+	for _, name := range slices.Sorted(maps.Keys(s.hosts)) {
+		layers = append(layers, s.hosts[name])
+	}
+	return append(layers, s.further...)
+}
+
+// Digest is equal for two readings exactly when they compile alike.
+func (s *Sources) Digest() string {
+	digest := sha256.New()
+	fmt.Fprintf(digest, "%x %q\n", sha256.Sum256(s.lock), s.found)
+	for _, layer := range append(s.allLayers(), s.policy, &layerFiles{units: s.helpers}) {
+		fmt.Fprintf(digest, "%q %q\n", layer.name, layer.found)
+		for _, u := range layer.units {
+			digest.Write(u.key[:])
+		}
+	}
+	return hex.EncodeToString(digest.Sum(nil))
+}

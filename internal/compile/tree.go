@@ -1,0 +1,215 @@
+package compile
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"io"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/vipsmith/vipsmith/internal/source"
+	"github.com/vipsmith/vipsmith/schema"
+	"github.com/vipsmith/vipsmith/topology"
+)
+
+// The limits on what one compilation reads, from all sources together.
+const (
+	maxFileSize  = 64 << 20
+	maxTotalSize = 512 << 20
+	maxEntries   = 200_000
+	maxDepth     = 32
+)
+
+// budget is what the trees of one reading share.
+type budget struct {
+	bytes, entries int64
+	exceeded       *topology.Diagnostic
+	// unavailable is a failure that says nothing of the content.
+	unavailable error
+}
+
+func (b *budget) spend(name string, size, entries int64) bool {
+	b.bytes, b.entries = b.bytes+size, b.entries+entries
+	if b.exceeded == nil && (b.bytes > maxTotalSize || b.entries > maxEntries) {
+		var found topology.Diagnostics
+		b.exceeded = found.Errorf(topology.StartOf(name), "the sources hold more than %d MiB of documents, or more than %d files", maxTotalSize>>20, maxEntries)
+		b.exceeded.Fix("remove generated files, or split the fleet into several repositories")
+	}
+	return b.exceeded == nil
+}
+
+// tree reads the directories of one source, each at most once.
+type tree struct {
+	files    fs.FS
+	prefix   string
+	budget   *budget
+	listings map[string]*listing
+
+	module      *document
+	modulePath  string
+	moduleFound topology.Diagnostics
+}
+
+// listing is one directory, without its dot files.
+type listing struct {
+	documents      []*document
+	subdirectories []string
+	otherFiles     []string
+	// found holds what could not be read.
+	found topology.Diagnostics
+}
+
+type document struct {
+	name    string
+	content []byte
+	sum     [sha256.Size]byte
+	header  schema.Header
+	// parses is false if there is a syntax error before the end of the imports.
+	parses bool
+}
+
+func newDocument(name string, content []byte) *document {
+	d := &document{name: name, content: content, sum: sha256.Sum256(content)}
+	d.header, d.parses = schema.ReadHeader(content)
+	return d
+}
+
+func newTree(files fs.FS, prefix string, budget *budget) *tree {
+	t := &tree{files: files, prefix: prefix, budget: budget, listings: map[string]*listing{}}
+	module := t.optional(schema.ModuleFile, &t.moduleFound)
+	if module == nil {
+		module = schema.Module()
+	}
+	t.module, t.modulePath = newDocument(schema.ModuleFile, module), schema.ModulePath(module)
+	return t
+}
+
+func (t *tree) startOf(name string) topology.Position {
+	return topology.StartOf(t.prefix + name)
+}
+
+// checkFormat reports what makes every document of the source unreadable.
+func (t *tree) checkFormat() topology.Diagnostics {
+	found := slices.Clone(t.moduleFound)
+	if version := schema.FormatOf(t.optional(schema.FileName, &found)); version > schema.FormatVersion {
+		found.Errorf(t.startOf(schema.FileName), "the repository has format version %d, and this vipsmith reads up to %d", version, schema.FormatVersion).
+			Fix("upgrade vipsmith")
+	}
+	return found
+}
+
+func (t *tree) hasSubdirectory(name string) bool {
+	return slices.Contains(t.list(".").subdirectories, name)
+}
+
+func (t *tree) list(dir string) *listing {
+	if known := t.listings[dir]; known != nil {
+		return known
+	}
+	l := &listing{}
+	t.listings[dir] = l
+	entries, err := fs.ReadDir(t.files, dir)
+	if err != nil {
+		t.reportUnreadable(dir, err, &l.found)
+	}
+	if !t.budget.spend(t.prefix+dir, 0, int64(len(entries))) {
+		return l
+	}
+	for _, entry := range entries {
+		switch name := path.Join(dir, entry.Name()); {
+		case strings.HasPrefix(entry.Name(), "."), name == schema.FileName:
+		case entry.IsDir():
+			l.subdirectories = append(l.subdirectories, entry.Name())
+		case path.Ext(name) == ".cue":
+			if content := t.read(name, &l.found); content != nil {
+				l.documents = append(l.documents, newDocument(name, content))
+			}
+		case entry.Type()&fs.ModeSymlink != 0 && t.mayHideDocuments(name):
+			l.found.Errorf(t.startOf(name), "this symbolic link does not lead to a file of the source, and CUE does not follow links to directories").
+				Fix("put the documents here, or share them through a helper in a root file")
+		default:
+			l.otherFiles = append(l.otherFiles, entry.Name())
+		}
+	}
+	return l
+}
+
+func (t *tree) mayHideDocuments(link string) bool {
+	if path.Dir(link) == "." && t.prefix == "" && !slices.Contains([]string{layersDir, hostsDir, policyDir}, link) {
+		return false
+	}
+	target, err := fs.Stat(t.files, link)
+	return err != nil || target.IsDir()
+}
+
+// optional returns nil, and reports nothing, for a file that is not there.
+func (t *tree) optional(name string, found *topology.Diagnostics) []byte {
+	if _, err := fs.Lstat(t.files, name); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return t.read(name, found)
+}
+
+// read returns a file's text with Unix line ends and no byte-order mark, or nil.
+func (t *tree) read(name string, found *topology.Diagnostics) []byte {
+	info, err := fs.Stat(t.files, name)
+	switch {
+	case err != nil:
+		t.reportUnreadable(name, err, found)
+		return nil
+	case !info.Mode().IsRegular():
+		found.Errorf(t.startOf(name), "this is not a regular file").Fix("replace it with one, or rename it")
+		return nil
+	case info.Size() > maxFileSize:
+		found.Errorf(t.startOf(name), "the file is larger than %d MiB", maxFileSize>>20).Fix("split it over several directories")
+		return nil
+	case !t.budget.spend(t.prefix+name, info.Size(), 0):
+		return nil
+	}
+	content, err := readAtMost(t.files, name, info.Size())
+	if err != nil {
+		t.reportUnreadable(name, err, found)
+		return nil
+	}
+	if bytes.IndexByte(content, 0) >= 0 {
+		found.Errorf(t.startOf(name), "the file is not UTF-8 text; it may be UTF-16").Fix("save it as UTF-8")
+		return nil
+	}
+	content = bytes.TrimPrefix(content, []byte("\ufeff"))
+	if bytes.IndexByte(content, '\r') >= 0 {
+		content = bytes.ReplaceAll(bytes.ReplaceAll(content, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
+	}
+	return content
+}
+
+var errChanging = errors.New("it changed while it was read")
+
+func readAtMost(files fs.FS, name string, size int64) ([]byte, error) {
+	file, err := files.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	content := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
+	if _, err := content.ReadFrom(io.LimitReader(file, size+1)); err != nil {
+		return nil, err
+	}
+	if int64(content.Len()) != size {
+		return nil, errChanging
+	}
+	return content.Bytes(), nil
+}
+
+func (t *tree) reportUnreadable(name string, err error, found *topology.Diagnostics) {
+	if errors.Is(err, source.ErrUnavailable) {
+		t.budget.unavailable = err
+	}
+	if withPath, ok := errors.AsType[*fs.PathError](err); ok {
+		err = withPath.Err
+	}
+	found.Errorf(t.startOf(name), "cannot read this: %v", err).
+		Fix("documents must be readable files of the source itself; a symbolic link must stay inside it")
+}

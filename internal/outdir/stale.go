@@ -1,0 +1,71 @@
+package outdir
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+const (
+	clustersDir, configMapFile    = "clusters", "cluster-gateway-config.yaml"
+	poolsDir, vridPlanFile        = "pools", "vrid-plan.json"
+	hostsDir, planFile, rulesFile = "hosts", "plan.json", "ipvs.rules"
+)
+
+func configMapHeader(cluster string) []byte {
+	return fmt.Appendf(nil, "# Rendered by vipsmith for cluster %s. Do not edit.\n", cluster)
+}
+
+// A kind of subdirectory is ours if its first file says that it was rendered
+// for that very name. So no list of files can get lost, and a copy is safe.
+type kind struct {
+	dir      string
+	files    []string
+	isOursAs func(name string, first []byte) bool
+}
+
+var kinds = []kind{
+	{clustersDir, []string{configMapFile}, func(name string, content []byte) bool {
+		return bytes.HasPrefix(content, bytes.TrimSpace(configMapHeader(name)))
+	}},
+	{poolsDir, []string{vridPlanFile}, isPlanOf("pool")},
+	{hostsDir, []string{planFile, rulesFile}, isPlanOf("host")},
+}
+
+func isPlanOf(field string) func(string, []byte) bool {
+	return func(name string, content []byte) bool {
+		var plan map[string]any
+		return json.Unmarshal(content, &plan) == nil && plan[field] == name && plan["version"] != nil && plan["routers"] != nil
+	}
+}
+
+func removeStale(root string, current map[string]bool) (removed int, err error) {
+	for _, k := range kinds {
+		entries, _ := os.ReadDir(filepath.Join(root, k.dir))
+		for _, entry := range entries {
+			dir := filepath.Join(k.dir, entry.Name())
+			if !entry.IsDir() || current[filepath.Join(dir, k.files[0])] {
+				continue
+			}
+			if first, _ := os.ReadFile(filepath.Join(root, dir, k.files[0])); !k.isOursAs(entry.Name(), first) {
+				continue
+			}
+			// The first file goes last, as it vouches for the others.
+			for i := len(k.files) - 1; i >= 0; i-- {
+				if err := os.Remove(filepath.Join(root, dir, k.files[i])); err == nil {
+					removed++
+				} else if !errors.Is(err, fs.ErrNotExist) {
+					return removed, err
+				}
+			}
+			// These fail, as they should, while anything else is inside.
+			_ = os.Remove(filepath.Join(root, dir))
+			_ = os.Remove(filepath.Join(root, k.dir))
+		}
+	}
+	return removed, nil
+}

@@ -1,0 +1,184 @@
+package render
+
+import (
+	"cmp"
+	"net/netip"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/vipsmith/vipsmith/alloc"
+	"github.com/vipsmith/vipsmith/topology"
+)
+
+// MaxHostRules is the most frontends and backends that one host's plan may hold.
+const MaxHostRules = 5_000_000
+
+// Host renders the plan of the gateway of that name or, in a topology with no
+// gateways, of any host. With errors, the plan must not be applied.
+func Host(t *topology.Topology, values *alloc.Assignment, name string) (*HostPlan, topology.Diagnostics) {
+	gateway := t.Gateway(name)
+	h := host{
+		plan:    &HostPlan{Version: PlanVersion, Host: name, Services: []Service{}, Addresses: []Address{}, Routers: []Router{}},
+		gateway: gateway,
+		values:  values,
+		routes:  indexRoutes(t.RoutesOn(gateway)),
+		taken:   map[Frontend]use{},
+	}
+	if gateway != nil {
+		h.plan.Gateway = &Gateway{gateway.Cluster, gateway.Address, gateway.Address6, gateway.Priority, gateway.Track}
+	} else if len(t.Gateways) > 0 {
+		return h.plan, nil
+	}
+	services := t.ServicesOn(gateway)
+	for _, service := range services {
+		if h.addFrontends(service); h.rules > MaxHostRules {
+			h.found.Errorf(service.Source.Position, "%s: a host would have more than %d frontends and backends", service, MaxHostRules).
+				Fix("use fewer VIPs and ports, or one fwmark in their place")
+			return h.plan, h.found
+		}
+		h.addStaticVIPs(service)
+	}
+	h.addRouters(services)
+	slices.SortFunc(h.plan.Services, func(a, b Service) int { return a.Frontend.Compare(b.Frontend) })
+	slices.SortFunc(h.plan.Addresses, func(a, b Address) int { return cmp.Or(a.IP.Compare(b.IP), strings.Compare(a.Interface, b.Interface)) })
+	h.plan.Addresses = slices.Compact(h.plan.Addresses)
+	return h.plan, h.found
+}
+
+type host struct {
+	plan    *HostPlan
+	gateway *topology.Gateway
+	values  *alloc.Assignment
+	routes  routeIndex
+	taken   map[Frontend]use
+	rules   int
+	found   topology.Diagnostics
+}
+
+// use is a port of a service that has taken a frontend.
+type use struct {
+	service *topology.Service
+	port    string
+	index   int
+}
+
+func (u use) position() topology.Position {
+	if port := u.service.Source.Field("ports", u.port); port != nil {
+		return port.At("port")
+	}
+	return u.service.Source.At("fwmark")
+}
+
+func (h *host) addFrontends(service *topology.Service) {
+	for _, family := range service.MarkFamilies {
+		h.add(service, h.template(service, topology.Port{}, family), Frontend{Family: family, Mark: service.Mark})
+	}
+	vips := h.values.VIPs(service)
+	for _, family := range service.Families {
+		for _, port := range service.Ports {
+			template := h.template(service, port, family)
+			for _, vip := range vips {
+				if topology.FamilyOf(vip) == family && h.rules <= MaxHostRules {
+					h.add(service, template, Frontend{Family: family, Protocol: port.Protocol, Address: netip.AddrPortFrom(vip, port.Port)})
+				}
+			}
+		}
+	}
+}
+
+// template renders what the VIPs of one family have in common at a port.
+func (h *host) template(service *topology.Service, port topology.Port, family topology.Family) Service {
+	rendered := Service{
+		Name: service.Name, Port: port.Name,
+		Scheduling: Scheduling{
+			Scheduler: service.Scheduler, Flags: service.SchedulerFlags,
+			OnePacket: service.OnePacket && (port.Protocol == topology.UDP || service.Mark != 0),
+		},
+		SNAT: service.SNAT, Check: cmp.Or(port.Check, service.Check),
+		Quorum: service.Quorum, Hysteresis: service.Hysteresis, RemoveIfEmpty: service.RemoveIfEmpty,
+		DrainTimeout: topology.Duration(service.DrainTimeout), Kubernetes: service.Kubernetes,
+		Backends: h.backends(service, port, family),
+	}
+	if service.Pool != nil {
+		rendered.Pool = service.Pool.Name
+	}
+	if p := service.Persistence; p != nil {
+		rendered.Persistence = Persistence{Seconds: p.Seconds, PrefixLength: p.PrefixLength4}
+		if family == topology.IPv6 {
+			rendered.Persistence.PrefixLength = p.PrefixLength6
+		}
+	}
+	if slices.ContainsFunc(rendered.Backends, func(b Backend) bool { return b.Method == topology.MethodTunnel }) {
+		rendered.Tunnel = service.Tunnel
+	}
+	return rendered
+}
+
+func (h *host) add(service *topology.Service, rendered Service, frontend Frontend) {
+	h.rules += 1 + len(rendered.Backends)
+	rendered.Frontend = frontend
+	this := use{service, rendered.Port, len(h.plan.Services)}
+	other, taken := h.taken[frontend]
+	if !taken {
+		h.taken[frontend] = this
+		h.plan.Services = append(h.plan.Services, rendered)
+		return
+	}
+	// A service in two pools of one gateway needs its mark only once.
+	rendered.Pool = h.plan.Services[other.index].Pool
+	if !reflect.DeepEqual(rendered, h.plan.Services[other.index]) {
+		reportClash(&h.found, frontend, this, other)
+	}
+}
+
+func reportClash(found *topology.Diagnostics, frontend Frontend, this, other use) {
+	switch {
+	case this.service.Name != other.service.Name:
+		found.Errorf(this.position(), "%s: %s is already used by %s", this.service, frontend, other.service).
+			Note(other.position(), "used here").
+			Fix("choose another port, VIP or mark, or make the two one service")
+	case this.port != other.port:
+		found.Errorf(this.position(), "%s: ports %q and %q are both %s", this.service, other.port, this.port, frontend).
+			Note(other.position(), "the other one is here").
+			Fix("to override a port, use its name; otherwise change its number or protocol")
+	default:
+		found.Errorf(this.position(), "%s: %s differs between pools %q and %q, which share a gateway", this.service, frontend, other.service.Pool.Name, this.service.Pool.Name).
+			Fix("give each pool its own VIP or mark in perPool")
+	}
+}
+
+// CheckPools reports two services on one VIP, protocol and port of a pool, even
+// if no gateway runs both: whichever held the VIP would get the other's clients.
+func CheckPools(t *topology.Topology, values *alloc.Assignment) topology.Diagnostics {
+	var found topology.Diagnostics
+	for _, pool := range t.Pools {
+		taken := map[Frontend]use{}
+		for _, service := range pool.Services {
+			for _, vip := range values.VIPs(service) {
+				for _, port := range service.Ports {
+					frontend := Frontend{Family: topology.FamilyOf(vip), Protocol: port.Protocol, Address: netip.AddrPortFrom(vip, port.Port)}
+					if other, clash := taken[frontend]; clash {
+						reportClash(&found, frontend, use{service: service, port: port.Name}, other)
+					} else if len(taken) < MaxHostRules {
+						taken[frontend] = use{service: service, port: port.Name}
+					}
+				}
+			}
+		}
+	}
+	return found
+}
+
+func (h *host) interfaceOf(pool *topology.Pool) string {
+	return cmp.Or(pool.Interface, h.gateway.Interface)
+}
+
+func (h *host) addStaticVIPs(service *topology.Service) {
+	if service.Pool == nil || service.Pool.Announce != topology.AnnounceStatic {
+		return
+	}
+	for _, vip := range h.values.VIPs(service) {
+		h.plan.Addresses = append(h.plan.Addresses, Address{vip, h.interfaceOf(service.Pool)})
+	}
+}

@@ -1,0 +1,134 @@
+// Package render turns a topology and its VIPs and VRIDs into neighbor
+// ConfigMaps, VRID plans and host plans. It does no I/O, and the same input
+// always gives the same bytes.
+package render
+
+import (
+	"encoding/json"
+	"net/netip"
+
+	"github.com/vipsmith/vipsmith/topology"
+)
+
+// PlanVersion is the format version of host plans and VRID plans.
+const PlanVersion = 1
+
+// HostPlan is everything that one host should run. It needs no topology to be
+// applied, so an agent can keep it as its last good state.
+type HostPlan struct {
+	Version int    `json:"version"`
+	Host    string `json:"host"`
+	// Gateway is nil in a topology that has no gateways.
+	Gateway *Gateway `json:"gateway,omitzero"`
+	// Services are sorted by frontend.
+	Services []Service `json:"services"`
+	// Addresses are the VIPs of "static" pools.
+	Addresses []Address `json:"addresses"`
+	Routers   []Router  `json:"routers"`
+}
+
+// Gateway is the host's own place in the topology.
+type Gateway struct {
+	Cluster  string     `json:"cluster"`
+	Address  netip.Addr `json:"address"`
+	Address6 netip.Addr `json:"address6,omitzero"`
+	Priority uint8      `json:"priority"`
+	Track    []string   `json:"track,omitempty"`
+}
+
+// Service is one frontend of a service, which becomes one IPVS service.
+type Service struct {
+	Name string `json:"name"`
+	Pool string `json:"pool,omitzero"`
+	// Port is the port's name, and empty behind a firewall mark.
+	Port     string   `json:"port,omitzero"`
+	Frontend Frontend `json:"frontend"`
+	Scheduling
+	// Tunnel is zero unless a backend is reached by tunnel.
+	Tunnel        topology.Tunnel             `json:"tunnel,omitzero"`
+	SNAT          bool                        `json:"snat,omitzero"`
+	Check         *topology.Check             `json:"check,omitzero"`
+	Quorum        uint32                      `json:"quorum"`
+	Hysteresis    uint32                      `json:"hysteresis,omitzero"`
+	RemoveIfEmpty bool                        `json:"removeIfEmpty,omitzero"`
+	DrainTimeout  topology.Duration           `json:"drainTimeout"`
+	Kubernetes    *topology.KubernetesService `json:"kubernetes,omitzero"`
+	// Backends are sorted by destination, and then by name.
+	Backends []Backend `json:"backends"`
+}
+
+// Backend is one backend at one port.
+type Backend struct {
+	Name    string         `json:"name"`
+	Address netip.AddrPort `json:"address"`
+	// Route is the route that applied, if any did.
+	Route string `json:"route,omitzero"`
+	// Via is the second-tier balancer that stands in for the backend, if any does.
+	Via            netip.AddrPort  `json:"via,omitzero"`
+	Method         topology.Method `json:"method"`
+	Weight         uint32          `json:"weight"`
+	MaxConnections uint32          `json:"maxConnections,omitzero"`
+	MinConnections uint32          `json:"minConnections,omitzero"`
+	Fallback       bool            `json:"fallback,omitzero"`
+	// Check is set only if it replaces the service's.
+	Check *topology.Check `json:"check,omitzero"`
+}
+
+// Destination returns the address to which IPVS sends the backend's traffic.
+func (b *Backend) Destination() netip.AddrPort {
+	if b.Via.IsValid() {
+		return b.Via
+	}
+	return b.Address
+}
+
+// CheckOf returns the health check of one of the service's backends, or nil.
+func (s *Service) CheckOf(backend *Backend) *topology.Check {
+	check := backend.Check
+	if check == nil {
+		check = s.Check
+	}
+	if check == nil || check.Type == "none" {
+		return nil
+	}
+	return check
+}
+
+// Router is a virtual router of which the host is a member.
+type Router struct {
+	VRID     uint8           `json:"vrid"`
+	Family   topology.Family `json:"family"`
+	Pool     string          `json:"pool"`
+	Services []string        `json:"services"`
+	VIPs     []Address       `json:"vips"`
+	Version  uint8           `json:"vrrpVersion"`
+	// Interface carries the advertisements. It is empty for the interface that
+	// holds the gateway's address.
+	Interface    string            `json:"interface,omitzero"`
+	Interval     topology.Duration `json:"interval"`
+	Preempt      bool              `json:"preempt"`
+	Unicast      bool              `json:"unicast,omitzero"`
+	PasswordFile string            `json:"passwordFile,omitzero"`
+	SyncGroup    string            `json:"syncGroup,omitzero"`
+	// Peers are the other members, and then the foreign unicast routers.
+	Peers []Peer `json:"peers"`
+}
+
+// Peer is another member of a virtual router.
+type Peer struct {
+	// Gateway is empty for a foreign router.
+	Gateway string `json:"gateway,omitzero"`
+	// Address is zero for a gateway that has none in the router's family.
+	Address netip.Addr `json:"address,omitzero"`
+}
+
+// JSON returns the content of plan.json.
+func (p *HostPlan) JSON() []byte {
+	return indented(p)
+}
+
+func indented(plan any) []byte {
+	// Plans hold nothing that can fail to be encoded.
+	text, _ := json.MarshalIndent(plan, "", "  ")
+	return append(text, '\n')
+}

@@ -1,0 +1,61 @@
+package render
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/vipsmith/vipsmith/alloc"
+	"github.com/vipsmith/vipsmith/topology"
+)
+
+// VRIDPlan lists the virtual routers of one pool.
+type VRIDPlan struct {
+	Version int    `json:"version"`
+	Pool    string `json:"pool"`
+	Segment string `json:"segment"`
+	// Routers are sorted by family and VRID.
+	Routers []PlannedRouter `json:"routers"`
+}
+
+// PlannedRouter is one virtual router of a VRID plan.
+type PlannedRouter struct {
+	VRID     uint8           `json:"vrid"`
+	Family   topology.Family `json:"family"`
+	Services []string        `json:"services"`
+	VIPs     []netip.Addr    `json:"vips"`
+	// Members are sorted by falling priority, and then by name.
+	Members []Member `json:"members"`
+}
+
+// Member is a gateway that takes part in a virtual router.
+type Member struct {
+	Gateway  string `json:"gateway"`
+	Priority uint8  `json:"priority"`
+}
+
+// PoolPlan renders a pool's VRID plan. A gateway whose own layers may change its
+// priority, or take it out of a router, needs its plan in hosts.
+func PoolPlan(pool *topology.Pool, values *alloc.Assignment, hosts map[string]*HostPlan) *VRIDPlan {
+	plan := &VRIDPlan{Version: PlanVersion, Pool: pool.Name, Segment: pool.Segment, Routers: []PlannedRouter{}}
+	for _, router := range values.Routers(pool.Name) {
+		members := []Member{}
+		isThis := func(r Router) bool { return r.VRID == router.VRID && r.Family == router.Family && r.Pool == pool.Name }
+		for _, gateway := range router.Gateways {
+			if own := hosts[gateway.Name]; own == nil {
+				members = append(members, Member{gateway.Name, gateway.Priority})
+			} else if slices.ContainsFunc(own.Routers, isThis) {
+				members = append(members, Member{gateway.Name, own.Gateway.Priority})
+			}
+		}
+		slices.SortFunc(members, func(a, b Member) int { return cmp.Or(cmp.Compare(b.Priority, a.Priority), strings.Compare(a.Gateway, b.Gateway)) })
+		plan.Routers = append(plan.Routers, PlannedRouter{router.VRID, router.Family, router.Services, router.VIPs, members})
+	}
+	return plan
+}
+
+// JSON returns the content of vrid-plan.json.
+func (p *VRIDPlan) JSON() []byte {
+	return indented(p)
+}
