@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"path"
 	"regexp"
 	"strings"
@@ -85,7 +84,7 @@ func parseSignerTime(value string) (time.Time, error) {
 	return time.Time{}, fmt.Errorf("malformed time %q: write YYYYMMDD[HHMM[SS]][Z]", value)
 }
 
-func (k *keyring) verifySSH(payload io.Reader, armored string, now time.Time) error {
+func (k *keyring) verifySSH(payload []byte, armored string, now time.Time) error {
 	signature, err := sshsig.Unarmor([]byte(armored))
 	if err != nil {
 		return fmt.Errorf("its SSH signature is malformed (%w)", err)
@@ -99,7 +98,7 @@ func (k *keyring) verifySSH(payload io.Reader, armored string, now time.Time) er
 		case !signer.validBefore.IsZero() && now.After(signer.validBefore):
 			problem = "expired on " + signer.validBefore.Format(time.RFC3339)
 		default:
-			if err := sshsig.Verify(payload, signature, signer.key, signature.HashAlgorithm, gitNamespace); err != nil {
+			if err := sshsig.Verify(bytes.NewReader(payload), signature, signer.key, signature.HashAlgorithm, gitNamespace); err != nil {
 				return fmt.Errorf("its SSH signature is not valid (%w)", err)
 			}
 			return nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -63,6 +64,7 @@ func (c *cache) prepare() error {
 		}
 	}
 	if !c.damaged.Swap(false) && c.intact() && c.sweep() == nil {
+		markUsed(c.directory)
 		return nil
 	}
 	c.manifest, c.verified, c.renewAt = manifest{}, nil, maxPacks
@@ -79,6 +81,8 @@ func (c *cache) load() (err error) {
 		return err
 	}
 	c.directory = filepath.Join(c.parent, c.name)
+	markUsed(c.directory)
+	removeUnusedCaches(c.parent)
 	data, err := os.ReadFile(filepath.Join(c.directory, manifestName))
 	if err != nil || json.Unmarshal(data, &c.manifest) != nil || c.manifest.Version != manifestVersion {
 		c.damaged.Store(true)
@@ -190,11 +194,15 @@ func (c *cache) receive(ctx context.Context, pack io.Reader) (checksum string, e
 	defer os.Remove(file.Name())
 	defer file.Close()
 
-	if _, err := io.Copy(cacheWriter{file}, pack); err != nil {
+	if _, err := io.Copy(cacheWriter{file}, pack); errors.Is(err, errNeedsPerson) {
+		return "", err
+	} else if err != nil {
 		return "", fmt.Errorf("the download was cut short: %w", err)
 	}
 	checksum, index, err := indexPack(ctx, file)
-	if err != nil {
+	if errors.Is(err, errObjectTooLarge) {
+		return "", err
+	} else if err != nil {
 		return "", fmt.Errorf("the download was cut short or damaged: %w", err)
 	}
 	if err := cmp.Or(file.Close(), os.Rename(file.Name(), c.packPath(checksum, ".pack"))); err != nil {

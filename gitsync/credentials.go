@@ -1,7 +1,6 @@
 package gitsync
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/base64"
 	"errors"
@@ -48,9 +47,9 @@ func loadCredentials(fromURL *url.Userinfo, tokenFile string) (credentials, erro
 		// The path is left out, because people put the token itself there.
 		return credentials{}, fmt.Errorf("cannot read the token file (%w): give the path of a file that holds the token", errors.Unwrap(err))
 	}
-	token := strings.TrimSpace(string(trimByteOrderMark(data)))
+	token := strings.TrimSpace(plainText(data))
 	if token == "" || strings.ContainsFunc(token, unicode.IsControl) {
-		return credentials{}, fmt.Errorf("%s is not a token file: it must hold the token alone, on one line, in UTF-8", tokenFile)
+		return credentials{}, fmt.Errorf("%s is not a token file: it must hold the token alone, on one line", tokenFile)
 	}
 	return credentials{cmp.Or(fromURL.Username(), defaultTokenUser), token}, nil
 }
@@ -71,8 +70,4 @@ func (c credentials) spellings() []string {
 	}
 	slices.SortStableFunc(spellings, func(a, b string) int { return len(b) - len(a) })
 	return slices.Compact(spellings)
-}
-
-func trimByteOrderMark(data []byte) []byte {
-	return bytes.TrimPrefix(data, []byte("\ufeff"))
 }

@@ -89,7 +89,7 @@ func loadRoots(caFile string) (*x509.CertPool, error) {
 	if err != nil {
 		roots = x509.NewCertPool()
 	}
-	if caFile != "" && !roots.AppendCertsFromPEM(trimByteOrderMark(extra)) {
+	if caFile != "" && !roots.AppendCertsFromPEM([]byte(plainText(extra))) {
 		return nil, fmt.Errorf("%s holds no certificate: give one in PEM format", caFile)
 	}
 	return roots, nil
@@ -102,7 +102,7 @@ func (s *httpSession) send(request *http.Request, contentType string) (io.Reader
 	request.Header.Set("Cache-Control", "no-cache")
 	s.authorize(request)
 
-	response, err := s.client.Do(request)
+	response, err := s.client.Do(request) //nolint:bodyclose // the session closes it, after the caller has read it
 	if err != nil {
 		return nil, explainRequestError(err)
 	}

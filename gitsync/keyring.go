@@ -1,6 +1,7 @@
 package gitsync
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -38,7 +39,7 @@ func loadKeyring(paths []string) (keys *keyring, err error) {
 			return nil, fmt.Errorf("cannot read the trusted keys: %w", err)
 		}
 		before := len(keys.pgp) + len(keys.ssh)
-		if err := keys.add(path, string(trimByteOrderMark(data))); err != nil {
+		if err := keys.addFile(path, data); err != nil {
 			return nil, err
 		}
 		if len(keys.pgp)+len(keys.ssh) == before {
@@ -48,8 +49,19 @@ func loadKeyring(paths []string) (keys *keyring, err error) {
 	return keys, nil
 }
 
-// add reads any mix of PGP blocks, allowed signers and comments.
-func (k *keyring) add(path, text string) error {
+func (k *keyring) addFile(path string, data []byte) error {
+	// "gpg --export" without --armor starts with a public-key packet, in the old or the new format.
+	if len(data) == 0 || (data[0]&0xfc != 0x98 && data[0] != 0xc6) {
+		return k.addText(path, plainText(data))
+	}
+	if err := k.addPGP(openpgp.ReadKeyRing(bytes.NewReader(data))); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+// addText reads any mix of PGP blocks, allowed signers and comments.
+func (k *keyring) addText(path, text string) error {
 	lines := strings.Split(text, "\n")
 	blockStart := -1
 	for i := range lines {
@@ -57,7 +69,7 @@ func (k *keyring) add(path, text string) error {
 		var err error
 		switch line := lines[i]; {
 		case blockStart >= 0 && line == pgpKeyFooter:
-			err = k.addPGP(strings.Join(lines[blockStart:i+1], "\n"))
+			err = k.addPGP(openpgp.ReadArmoredKeyRing(strings.NewReader(strings.Join(lines[blockStart:i+1], "\n"))))
 			blockStart = -1
 		case blockStart >= 0 || line == "" || line[0] == '#':
 		case line == pgpKeyHeader:
@@ -75,8 +87,7 @@ func (k *keyring) add(path, text string) error {
 	return nil
 }
 
-func (k *keyring) addPGP(block string) error {
-	entities, err := openpgp.ReadArmoredKeyRing(strings.NewReader(block))
+func (k *keyring) addPGP(entities openpgp.EntityList, err error) error {
 	if err != nil {
 		return fmt.Errorf(`malformed PGP key (%w): write it with "gpg --armor --export"`, err)
 	}
@@ -93,11 +104,7 @@ func (k *keyring) verify(commit *object.Commit) error {
 	if signature == "" {
 		return errors.New("it is not signed")
 	}
-	unsigned := new(plumbing.MemoryObject)
-	if err := commit.EncodeWithoutSignature(unsigned); err != nil {
-		return err
-	}
-	payload, err := unsigned.Reader()
+	payload, err := signedPart(commit)
 	switch {
 	case err != nil:
 		return err
@@ -111,12 +118,29 @@ func (k *keyring) verify(commit *object.Commit) error {
 	return errors.New("its signature is neither PGP nor SSH")
 }
 
-func (k *keyring) verifyPGP(payload io.Reader, signature string) error {
-	_, err := openpgp.CheckArmoredDetachedSignature(k.pgp, payload, strings.NewReader(signature), nil)
-	if errors.Is(err, pgperrors.ErrUnknownIssuer) {
-		return errors.New("its PGP key is not trusted")
-	} else if err != nil {
-		return fmt.Errorf("its PGP signature is not valid (%w)", err)
+func signedPart(commit *object.Commit) ([]byte, error) {
+	unsigned := new(plumbing.MemoryObject)
+	if err := commit.EncodeWithoutSignature(unsigned); err != nil {
+		return nil, err
 	}
-	return nil
+	content, err := unsigned.Reader()
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(content)
+}
+
+// verifyPGP asks every copy of the key. Given all at once, the library stops
+// at the first, and misses a revocation that was appended to the file.
+func (k *keyring) verifyPGP(payload []byte, signature string) error {
+	verdict := errors.New("its PGP key is not trusted")
+	for _, entity := range k.pgp {
+		_, err := openpgp.CheckArmoredDetachedSignature(openpgp.EntityList{entity}, bytes.NewReader(payload), strings.NewReader(signature), nil)
+		if err == nil {
+			verdict = nil
+		} else if !errors.Is(err, pgperrors.ErrUnknownIssuer) {
+			return fmt.Errorf("its PGP signature is not valid (%w)", err)
+		}
+	}
+	return verdict
 }

@@ -175,5 +175,9 @@ func relativeTo(directory, path string) string {
 	if filepath.IsAbs(path) {
 		return filepath.Clean(path)
 	}
+	// Join reads ".." by name, where the kernel reads it from the end of any link.
+	if physical, err := filepath.EvalSymlinks(directory); err == nil {
+		directory = physical
+	}
 	return filepath.Join(directory, path)
 }

@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha1"
+	"encoding/binary"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"strings"
 
@@ -17,6 +19,11 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/format/idxfile"
 	"github.com/go-git/go-git/v5/plumbing/format/packfile"
 )
+
+const maxObjectSize = 256 << 20
+
+var errObjectTooLarge = errorOf(errNeedsPerson,
+	"the history holds a file of more than %d MiB: remove it from the history, or move the source to a repository of its own", maxObjectSize>>20)
 
 // A pack is a pack file on disk, and its index in memory.
 type pack struct {
@@ -77,11 +84,15 @@ func (p *pack) addWithPrefix(prefix string, found map[plumbing.Hash]bool) error 
 
 // indexPack checks a whole pack, and returns its checksum and its encoded index.
 func indexPack(ctx context.Context, file io.ReadSeeker) (checksum string, encoded []byte, err error) {
+	file = interruptible{file, ctx.Err}
+	if err := checkObjectSizes(file); err != nil {
+		return "", nil, err
+	}
 	if _, err := file.Seek(0, io.SeekStart); err != nil {
 		return "", nil, err
 	}
 	writer := new(idxfile.Writer)
-	parser, err := packfile.NewParser(packfile.NewScanner(interruptible{file, ctx.Err}), writer)
+	parser, err := packfile.NewParser(packfile.NewScanner(file), writer)
 	if err != nil {
 		return "", nil, err
 	}
@@ -99,6 +110,47 @@ func indexPack(ctx context.Context, file io.ReadSeeker) (checksum string, encode
 	var buffer bytes.Buffer
 	_, err = idxfile.NewEncoder(&buffer).Encode(index)
 	return hash.String(), buffer.Bytes(), err
+}
+
+// checkObjectSizes comes first because the parser holds each object in memory,
+// and a small pack can expand to more than the host has.
+func checkObjectSizes(file io.ReadSeeker) error {
+	if _, err := file.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+	scanner := packfile.NewScanner(file)
+	_, count, err := scanner.Header()
+	if err != nil {
+		return err
+	}
+	for range count {
+		header, err := scanner.NextObjectHeader()
+		if err != nil {
+			return err
+		}
+		if header.Length > maxObjectSize {
+			return errObjectTooLarge
+		}
+		start := &boundedBuffer{limit: 2 * binary.MaxVarintLen64}
+		if _, _, err := scanner.NextObject(start); err != nil {
+			return err
+		}
+		if header.Type.IsDelta() && deltaResultSize(start.data) > maxObjectSize {
+			return errObjectTooLarge
+		}
+	}
+	return nil
+}
+
+// deltaResultSize reads the second of the two sizes that start a delta.
+func deltaResultSize(delta []byte) uint64 {
+	_, width := binary.Uvarint(delta)
+	if width > 0 {
+		if size, width := binary.Uvarint(delta[width:]); width > 0 {
+			return size
+		}
+	}
+	return math.MaxUint64
 }
 
 type interruptible struct {

@@ -37,7 +37,8 @@ type remote struct {
 func newRemote(location location, options Options) (origin, error) {
 	r := &remote{cache: newCache(options.CacheDir, location.String())}
 	if location.scheme == "ssh" {
-		r.newSession = func() session { return &sshSession{location: location, options: options} }
+		key := &sshKeyFile{path: options.SSHKeyFile}
+		r.newSession = func() session { return &sshSession{location: location, options: options, key: key} }
 		return r, checkSSH(location, options)
 	}
 	r.newSession = func() session { return &httpSession{location: location, options: options} }

@@ -27,7 +27,8 @@ const defaultTimeout = time.Minute
 // again on each fetch, so it can be rotated.
 type Options struct {
 	// CacheDir holds downloaded objects, in one subdirectory for each URL. It may
-	// be deleted at any time. Empty means a temporary directory that Close removes.
+	// be deleted at any time, and the subdirectory of a URL that has not been
+	// fetched for a week is. Empty means a temporary directory that Close removes.
 	CacheDir string
 
 	// TokenFile holds the password for HTTP and HTTPS. The user name is the URL's, if it has one.

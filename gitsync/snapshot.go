@@ -67,25 +67,31 @@ func (s *Snapshot) Contains(commit string) (bool, error) {
 // "key: value", in any case, in the last paragraph of its message. With trusted
 // keys, only commits that they signed count.
 //
-// The answer is no unless since is the full hash of an ancestor: in rewritten
-// history, a new trailer cannot be told from the copy of an old one.
+// Since is a full hash. If it is not an ancestor, only this commit counts, for
+// a rebase copies old trailers; and none does if since is no longer at hand, for
+// then a new commit cannot be told from a rewind to an old one.
 func (s *Snapshot) HasTrailerSince(since, key, value string) (bool, error) {
 	if !plumbing.IsHash(since) {
 		return false, nil
 	}
-	if ancestor, err := s.Contains(since); err != nil || !ancestor {
+	start, err := s.history.commitWithPrefix(strings.ToLower(since))
+	if err != nil || start.IsZero() {
+		return false, err
+	}
+	ancestor, err := s.Contains(since)
+	if err != nil {
 		return false, err
 	}
 	old := map[plumbing.Hash]bool{}
-	cutOff, err := s.history.search(plumbing.NewHash(since), old, func(c *object.Commit) bool {
+	cutOff, err := s.history.search(start, old, func(c *object.Commit) bool {
 		return s.history.shallow[c.Hash]
 	})
-	if err != nil {
+	if err != nil || (cutOff && !ancestor) {
 		return false, err
 	}
 	return s.history.search(s.hash, old, func(c *object.Commit) bool {
 		// In a shallow history, a merge may reach old commits that since does not.
-		certainlyNew := !cutOff || c.Hash == s.hash
+		certainlyNew := c.Hash == s.hash || (ancestor && !cutOff)
 		return certainlyNew && hasTrailer(c.Message, key, value) && s.keys.verify(c) == nil
 	})
 }

@@ -8,12 +8,9 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing/format/pktline"
-	"github.com/skeema/knownhosts"
 	"golang.org/x/crypto/ssh"
 )
 
@@ -21,6 +18,7 @@ import (
 type sshSession struct {
 	location location
 	options  Options
+	key      *sshKeyFile
 
 	client    *ssh.Client
 	command   *ssh.Session
@@ -106,7 +104,7 @@ func (s *sshSession) close() {
 
 func (s *sshSession) connect(ctx context.Context) error {
 	address := net.JoinHostPort(s.location.host, cmp.Or(s.location.port, "22"))
-	key, keyErr := loadSSHKey(s.options.SSHKeyFile)
+	key, keyErr := s.key.load()
 	hosts, hostsErr := loadKnownHosts(s.options.KnownHostsFile)
 	if err := cmp.Or(keyErr, hostsErr); err != nil {
 		return errorOf(errNeedsPerson, "%v", err)
@@ -135,63 +133,4 @@ func (s *sshSession) connect(ctx context.Context) error {
 	}
 	s.client = ssh.NewClient(client, channels, requests)
 	return nil
-}
-
-func checkHostKey(hosts *knownhosts.HostKeyDB) ssh.HostKeyCallback {
-	check := hosts.HostKeyCallback()
-	return func(host string, address net.Addr, key ssh.PublicKey) error {
-		err := check(host, address, key)
-		offered := key.Type() + " " + ssh.FingerprintSHA256(key)
-		switch {
-		case err == nil:
-			return nil
-		case knownhosts.IsHostUnknown(err):
-			return errorOf(errNeedsPerson, "%s is not a known host: verify its key (%s), then add it to the known hosts file", host, offered)
-		case knownhosts.IsHostKeyChanged(err):
-			return errorOf(errNeedsPerson, "the host key of %s has changed (now %s): find out why before you update the known hosts file", host, offered)
-		}
-		return errorOf(errNeedsPerson, "the host key of %s is refused (%v): check the known hosts file", host, err)
-	}
-}
-
-func loadSSHKey(path string) (ssh.Signer, error) {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		// The path is left out, because people put the key itself there.
-		return nil, fmt.Errorf("cannot read the ssh key file (%w): give the path of a private key", errors.Unwrap(err))
-	}
-	key, err := ssh.ParsePrivateKey(trimByteOrderMark(data))
-	if _, ok := errors.AsType[*ssh.PassphraseMissingError](err); ok {
-		return nil, fmt.Errorf("%s has a passphrase: use a deploy key without one", path)
-	} else if err != nil {
-		return nil, fmt.Errorf("%s is not an ssh private key (%w): give the private half, not the .pub file", path, err)
-	}
-	return key, nil
-}
-
-func loadKnownHosts(path string) (*knownhosts.HostKeyDB, error) {
-	paths := []string{path}
-	if path == "" {
-		if paths = defaultKnownHosts(); len(paths) == 0 {
-			return nil, errors.New("host keys are always checked, and there is no ~/.ssh/known_hosts: give a known hosts file")
-		}
-	}
-	hosts, err := knownhosts.NewDB(paths...)
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the known hosts (%w): give a file as ssh-keyscan writes it", err)
-	}
-	return hosts, nil
-}
-
-func defaultKnownHosts() (present []string) {
-	paths := []string{"/etc/ssh/ssh_known_hosts"}
-	if home, err := os.UserHomeDir(); err == nil {
-		paths = append(paths, filepath.Join(home, ".ssh", "known_hosts"))
-	}
-	for _, path := range paths {
-		if _, err := os.Stat(path); err == nil {
-			present = append(present, path)
-		}
-	}
-	return present
 }
