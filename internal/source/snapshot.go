@@ -35,7 +35,8 @@ func (s Snapshot) Contains(commit string) (bool, error) {
 
 // AllowsRemoval reports whether a commit after the applied one, up to this one,
 // has the trailer "Allow-Removal: yes" (and a trusted signature, where that is
-// required). It says no for a directory, and if applied is not an ancestor.
+// required). After a force-push, only this commit's own trailer can count.
+// It says no for a directory.
 func (s Snapshot) AllowsRemoval(applied string) (bool, error) {
 	if s.git == nil {
 		return false, nil

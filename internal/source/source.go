@@ -31,7 +31,7 @@ var (
 type UntrustedError = gitsync.UntrustedError
 
 // Anything that could hold a password must go to gitsync, which never quotes one.
-var gitURL = regexp.MustCompile(`://|^[^/\\]+@[^/\\]+:|^(?i:https?|ssh):`)
+var gitURL = regexp.MustCompile(`://|^[^/\\]+@[^/\\]+:|^[^/\\]+:[^/\\]*@|^(?i:https?|ssh):`)
 
 // A Set is the sources of one command, in order. It is safe for concurrent use.
 type Set struct {
@@ -99,7 +99,8 @@ func (s *Set) Names() []string {
 }
 
 // Fetch returns every source as it is now, in order, or else nothing. The
-// snapshots can be read until the next successful Fetch, or Close.
+// snapshots can be read until the next successful Fetch, or Close; only a
+// damaged cache or a force-push ends one sooner, with ErrUnavailable.
 func (s *Set) Fetch(ctx context.Context) ([]Snapshot, error) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
