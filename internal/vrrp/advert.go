@@ -59,14 +59,13 @@ func (a advert) encode(source, destination netip.Addr) packet {
 	for _, address := range a.addresses {
 		b = append(b, address.AsSlice()...)
 	}
-	p := packet{source: source, destination: destination, hops: onLinkHops}
 	if a.version == 2 {
 		b[4], b[5] = a.auth.kind, uint8(a.interval/time.Second)
-		p.payload = append(b, a.auth.password[:]...)
+		b = append(b, a.auth.password[:]...)
 	} else {
 		binary.BigEndian.PutUint16(b[4:], uint16(a.interval/centisecond))
-		p.payload = b
 	}
+	p := packet{source: source, destination: destination, hops: onLinkHops, payload: b}
 	// RFC 9568 has no pseudo-header for IPv4, but keepalived 2.2 insists on one.
 	binary.BigEndian.PutUint16(p.payload[6:], p.checksum(a.version == 3))
 	return p
