@@ -1,0 +1,122 @@
+//go:build kernel
+
+package snat_test
+
+import (
+	"net"
+	"slices"
+	"testing"
+
+	"github.com/vipsmith/vipsmith/internal/kernel"
+	"github.com/vipsmith/vipsmith/internal/lab"
+	"github.com/vipsmith/vipsmith/internal/snat"
+	"github.com/vipsmith/vipsmith/reconcile"
+	"github.com/vipsmith/vipsmith/render"
+	"github.com/vipsmith/vipsmith/topology"
+)
+
+// plan has one family's addresses.
+type plan struct{ client, vip, gateway, backend, neighbor string }
+
+var plans = []plan{
+	{"192.0.2.10", "192.0.2.100", "10.1.0.254", "10.1.0.1", "192.0.2.20"},
+	{"2001:db8::10", "2001:db8::100", "fd00::254", "fd00::1", "2001:db8::20"},
+}
+
+func (p plan) front(port string) string { return net.JoinHostPort(p.vip, port) }
+func (p plan) back() string             { return net.JoinHostPort(p.backend, "8080") }
+
+// Port 80 and mark 7 (port 82) are masqueraded. Port 81 shares their backend and
+// is not. Port 83 is masqueraded too, but its one destination is routed directly.
+func servicesOfPlans() (masqueraded, plain render.Table) {
+	for _, p := range plans {
+		for _, protocol := range []topology.Protocol{topology.TCP, topology.UDP} {
+			masqueraded = append(masqueraded, service(protocol, p.front("80"), p.back()))
+			plain = append(plain, service(protocol, p.front("81"), p.back()))
+		}
+		mixed := service(topology.TCP, p.front("83"), p.back())
+		mixed.Destinations[0].Weight = 0
+		direct := service(topology.TCP, p.front("83"), net.JoinHostPort(p.neighbor, "83")).Destinations[0]
+		direct.Method = topology.MethodDirect
+		mixed.Destinations = append(mixed.Destinations, direct)
+		masqueraded = append(masqueraded, marked(7, p.back()), mixed)
+	}
+	return masqueraded, plain
+}
+
+func configure(t *testing.T, gateway *lab.Host, table render.Table, pairs []snat.Pair) {
+	t.Helper()
+	ipvs, err := kernel.Open(gateway.Path())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer ipvs.Close()
+	if err := ipvs.Apply(t.Context(), reconcile.Diff(table, nil, nil)); err != nil {
+		t.Fatal(err)
+	}
+	for name, value := range snat.Sysctls(pairs) {
+		gateway.SetSysctl(name, value)
+	}
+}
+
+func TestExactlyTheListedServicesAreMasqueraded(t *testing.T) {
+	lab.RequireIPVS(t)
+	lab.RequirePrograms(t, "nft")
+	front, back := lab.NewSegment(t), lab.NewSegment(t)
+	client := front.NewHost("client", "192.0.2.10/24", "2001:db8::10/64")
+	gateway := front.NewHost("gateway", "192.0.2.2/24", "2001:db8::2/64", plans[0].vip, plans[1].vip)
+	back.Join(gateway, "eth1", "10.1.0.254/24", "fd00::254/64")
+	backend := back.NewHost("backend", "10.1.0.1/24", "fd00::1/64")
+	servers := map[string]*lab.Backend{"tcp": backend.Serve("tcp", ":8080"), "udp": backend.Serve("udp", ":8080")}
+	neighbor := front.NewHost("neighbor", "192.0.2.20/24", "2001:db8::20/64")
+	neighbor.AcceptDirect(plans[0].vip, plans[1].vip)
+	direct := neighbor.Serve("tcp", ":83")
+
+	masqueraded, plain := servicesOfPlans()
+	pairs := pairsOf(masqueraded...)
+	configure(t, gateway, slices.Concat(masqueraded, plain), pairs)
+	gateway.Run("nft", "add table inet marks { chain c { type filter hook prerouting priority 0; iifname eth0 th dport { 82, 8080 } mark set 7; }; }")
+	apply(t, gateway, pairs)
+
+	expectSource := func(server *lab.Backend, conn net.Conn, want string) {
+		t.Helper()
+		if _, err := lab.AskOn(conn); err != nil || server.LastClient().String() != want {
+			t.Errorf("%s %s: the backend sees %s (%v), want %s", conn.RemoteAddr().Network(), conn.RemoteAddr(), server.LastClient(), err, want)
+		}
+	}
+	t.Log("the backend has no route to the client")
+	for _, p := range plans {
+		for network, server := range servers {
+			expectSource(server, client.Dial(network, p.front("80")), p.gateway)
+			expectSource(server, client.Dial(network, p.front("82")), p.gateway)
+		}
+		expectSource(servers["tcp"], gateway.Dial("tcp", p.front("80")), p.gateway)
+		expectSource(direct, client.Dial("tcp", p.front("83")), p.client)
+	}
+
+	t.Log("with a route, the other service and marked transit traffic keep the client's address")
+	client.Route("10.1.0.0/24", "192.0.2.2")
+	client.Route("fd00::/64", "2001:db8::2")
+	for _, p := range plans {
+		backend.Route("default", p.gateway)
+		for network, server := range servers {
+			expectSource(server, client.Dial(network, p.front("81")), p.client)
+			expectSource(server, client.Dial(network, p.back()), p.client)
+		}
+	}
+
+	t.Log("connections outlive changes to the table")
+	p, server := plans[0], servers["tcp"]
+	hidden, visible := client.Dial("tcp", p.front("80")), client.Dial("tcp", p.front("81"))
+	gateway.Run("nft", "flush chain inet vipsmith input")
+	for _, next := range [][]snat.Pair{pairs, pairs[1:]} {
+		apply(t, gateway, next)
+		expectSource(server, hidden, p.gateway)
+		expectSource(server, visible, p.client)
+	}
+	expectSource(server, client.Dial("tcp", p.front("80")), p.client)
+	for _, next := range [][]snat.Pair{nil, pairs} {
+		apply(t, gateway, next)
+		expectSource(server, visible, p.client)
+	}
+}
