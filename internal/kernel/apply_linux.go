@@ -17,6 +17,7 @@ import (
 // does not stop the others: see Failures. Deleting what is already gone
 // succeeds. Once ctx ends, the operations not yet sent fail with its error.
 func (v *IPVS) Apply(ctx context.Context, operations []reconcile.Operation) error {
+	preloadSchedulers(ctx, operations)
 	outcomes := make([]error, len(operations))
 	done := 0
 	err := v.turn.during(ctx, func() error {
