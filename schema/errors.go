@@ -1,7 +1,7 @@
 package schema
 
 import (
-	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -11,7 +11,13 @@ import (
 	"github.com/vipsmith/vipsmith/topology"
 )
 
-const incompleteHint = "give the field one concrete value"
+const (
+	incompleteHint = "give the field one concrete value"
+	conflict       = "conflicting values"
+)
+
+// instanceName matches CUE's name for a directory, which the position says better.
+var instanceName = regexp.MustCompile(`^\S+@v\d+:\w+: |\(\S+@v\d+:\w+\)`)
 
 // positionOf returns a position in the user's files, or else the fallback.
 func positionOf(pos token.Pos, fallback topology.Position) topology.Position {
@@ -22,7 +28,6 @@ func positionOf(pos token.Pos, fallback topology.Position) topology.Position {
 	if at.Filename == "" || at.Filename == FileName {
 		return fallback
 	}
-	//nolint:gosec // a file is far smaller than 2 GiB
 	return topology.Position{File: strings.TrimPrefix(at.Filename, "/"), Line: int32(at.Line), Column: int32(at.Column)}
 }
 
@@ -67,7 +72,7 @@ func (f *failure) String() string {
 	if f.path == "" {
 		return text
 	}
-	return fmt.Sprintf("%s: %s", f.path, text)
+	return instanceName.ReplaceAllString(f.path+": "+text, "")
 }
 
 func annotate(d *topology.Diagnostic, places []topology.Position, note string) {
@@ -94,7 +99,9 @@ func describe(err error, fallback topology.Position) topology.Diagnostics {
 
 func hintFor(message string) string {
 	for _, known := range []struct{ words, hint string }{
-		{"conflicting values", "within a directory and its ancestors, CUE allows one value for a field; put an override in a later layer"},
+		{"imported and not used", "delete the import"},
+		{"cycle", "a value cannot contain or depend on itself: break the cycle"},
+		{conflict, "within a directory and its ancestors, CUE allows one value for a field; put an override in a later layer"},
 		{"not allowed", "check the field's spelling against the definition that closes this struct"},
 		{"incomplete", incompleteHint},
 		{"required but not present", incompleteHint},

@@ -7,7 +7,6 @@ import (
 	"cuelang.org/go/cue/ast"
 	"cuelang.org/go/cue/literal"
 	"cuelang.org/go/cue/parser"
-	"cuelang.org/go/mod/modfile"
 )
 
 // Header is what the start of a CUE file says about how it is loaded.
@@ -55,9 +54,19 @@ func ReadHeader(content []byte) (Header, bool) {
 // ModulePath returns the path under which a module's own packages are imported.
 // It is empty for an invalid module file, which Evaluate will describe.
 func ModulePath(moduleFile []byte) string {
-	parsed, err := modfile.ParseNonStrict(moduleFile, ModuleFile)
+	// Package modfile would evaluate the file, in a context that never frees memory.
+	file, err := parser.ParseFile(ModuleFile, moduleFile)
 	if err != nil {
 		return ""
 	}
-	return parsed.ModulePath()
+	fields := declarations{}
+	fields.collect(&ast.StructLit{Elts: file.Decls})
+	for _, field := range fields["module"] {
+		if value, ok := field.Value.(*ast.BasicLit); ok {
+			text, _ := literal.Unquote(value.Value)
+			withoutVersion, _, _ := strings.Cut(text, "@")
+			return withoutVersion
+		}
+	}
+	return ""
 }

@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"maps"
 	"path"
-	"slices"
 	"strings"
 	"testing/fstest"
 
@@ -24,14 +22,14 @@ import (
 type Files map[string][]byte
 
 // loadInstance parses one directory with its ancestors' files.
-func loadInstance(files Files, dir, pkg string) *build.Instance {
+func loadInstance(schema []byte, files Files, dir, pkg string) *build.Instance {
 	tree := fstest.MapFS{ModuleFile: {Data: Module()}}
 	for name, content := range files {
 		tree[name] = &fstest.MapFile{Data: content}
 	}
 	delete(tree, FileName)
-	if slices.ContainsFunc(slices.Collect(maps.Values(files)), mayUseDefinitions) {
-		tree[FileName] = &fstest.MapFile{Data: definitions()}
+	if mayUseDefinitions(files) {
+		tree[FileName] = &fstest.MapFile{Data: schema}
 	}
 	return load.Instances([]string{"."}, &load.Config{
 		FS:         tree,
@@ -44,8 +42,13 @@ func loadInstance(files Files, dir, pkg string) *build.Instance {
 	})[0]
 }
 
-func mayUseDefinitions(content []byte) bool {
-	return bytes.ContainsRune(content, '#')
+func mayUseDefinitions(files Files) bool {
+	for _, content := range files {
+		if bytes.ContainsRune(content, '#') {
+			return true
+		}
+	}
+	return false
 }
 
 // A context keeps everything that it has evaluated, so each gets one instance.

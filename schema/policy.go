@@ -12,7 +12,7 @@ import (
 // topology. Each violation is reported where the offending value was set.
 func CheckPolicy(files Files, dir string, view *topology.Node) topology.Diagnostics {
 	start := topology.StartOf(dir)
-	instance := loadInstance(files, dir, PolicyPackage)
+	instance := loadInstance(definitions(), files, dir, PolicyPackage)
 	if instance.Err != nil {
 		if _, found := withoutSyntaxErrors(files); len(found) > 0 {
 			return found

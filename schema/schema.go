@@ -8,6 +8,7 @@ package schema
 import (
 	"bytes"
 	_ "embed"
+	"fmt"
 	"regexp"
 	"strconv"
 )
@@ -54,4 +55,15 @@ func FormatOf(file []byte) int {
 func definitions() []byte {
 	before, _, _ := bytes.Cut(source, []byte("// The top level of a document."))
 	return before
+}
+
+var definitionName = regexp.MustCompile(`(?m)^#\w+:`)
+
+// openDefinitions returns a schema whose definitions accept anything.
+func openDefinitions() []byte {
+	open := []byte("package " + Package + "\n")
+	for _, name := range definitionName.FindAll(source, -1) {
+		open = fmt.Appendf(open, "%s _\n", name)
+	}
+	return open
 }

@@ -7,8 +7,8 @@ import (
 	"go4.org/netipx"
 )
 
-// MaxPinnedVIPs is the most addresses that one service's vip may expand to.
-const MaxPinnedVIPs = 4096
+// maxPinnedVIPs is the most addresses that one service's vip may expand to.
+const maxPinnedVIPs = 4096
 
 // listUse is the field that an address list stands in, which decides what its
 // prefixes and half-open ranges mean.
@@ -179,12 +179,12 @@ func finish(builder *netipx.IPSetBuilder) *netipx.IPSet {
 }
 
 // expand lists the distinct addresses of the ranges in order, unless there are
-// more than MaxPinnedVIPs.
+// more than maxPinnedVIPs.
 func expand(ranges []netipx.IPRange) ([]netip.Addr, bool) {
 	var addresses []netip.Addr
 	for _, span := range finish(setOf(ranges)).Ranges() {
 		for address := span.From(); span.Contains(address); address = address.Next() {
-			if len(addresses) == MaxPinnedVIPs {
+			if len(addresses) == maxPinnedVIPs {
 				return nil, false
 			}
 			addresses = append(addresses, address)

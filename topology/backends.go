@@ -98,7 +98,7 @@ func (r *resolver) checkBackend(who subject, backend Backend, service *Service, 
 	}
 	switch {
 	case backend.MinConnections > 0 && backend.MaxConnections == 0:
-		r.found.Errorf(source.At("minConnections"), "%s has minConnections without maxConnections", who).
+		r.absent(source.At("minConnections"), "%s has minConnections without maxConnections", who).
 			Fix("set maxConnections: the backend stops taking connections there, and starts again at minConnections")
 	case backend.MinConnections > backend.MaxConnections:
 		r.found.Errorf(source.At("minConnections"), "%s: minConnections %d is above maxConnections %d", who, backend.MinConnections, backend.MaxConnections).
@@ -106,7 +106,7 @@ func (r *resolver) checkBackend(who subject, backend Backend, service *Service, 
 			Fix("lower minConnections")
 	}
 	if check := cmp.Or(backend.Check, service.Check); service.Mark != 0 && backend.Port == 0 && check.needsPort() {
-		r.found.Errorf(source.Position, "%s has no port for its %q check to use", who, check.Type).Fix("set the check's port")
+		r.absent(source.Position, "%s has no port for its %q check to use", who, check.Type).Fix("set the check's port")
 	}
 }
 

@@ -55,7 +55,7 @@ func (r *resolver) resolveCheck(owner subject, o object) *Check {
 		check.Query = cmp.Or(check.Query, ".")
 	case "exec":
 		if len(check.Command) == 0 || check.Command[0] == "" {
-			r.found.Errorf(o.At("command", "type"), `%s of type "exec" has no command`, who).Fix(`write command: ["program", "argument"]`)
+			r.absent(o.At("command", "type"), `%s of type "exec" has no command`, who).Fix(`write command: ["program", "argument"]`)
 		}
 	}
 	return check

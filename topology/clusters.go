@@ -41,7 +41,7 @@ func (r *resolver) resolveNeighbors() {
 		slices.SortFunc(cluster.Neighbors, func(a, b *Cluster) int { return strings.Compare(a.Name, b.Name) })
 		cluster.Neighbors = slices.Compact(cluster.Neighbors)
 		if cluster.Gateway != nil && cluster.ConfigMap.Fornax && len(cluster.Neighbors) == 0 {
-			r.found.Warnf(cluster.Source.Field("configMap").At("format"),
+			r.unserved(cluster.Source.Field("configMap").At("format"),
 				"cluster %q has no neighbor, and the fornax gateway needs at least one", cluster.Name).
 				Fix("give it a parent, a child or a peer that has a gateway")
 		}
@@ -120,7 +120,7 @@ func (r *resolver) linkPeers(cluster *Cluster) {
 		}
 		for _, end := range []*Cluster{cluster, peer} {
 			if end.Gateway == nil {
-				r.found.Warnf(reference.Position, "%s: peer %q is no neighbor, because %q has no gateway", who, peer.Name, end.Name).
+				r.unserved(reference.Position, "%s: peer %q is no neighbor, because %q has no gateway", who, peer.Name, end.Name).
 					Fix("give cluster %q a gateway", end.Name)
 			}
 		}

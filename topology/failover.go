@@ -28,7 +28,7 @@ func (r *resolver) checkUnicastAddresses(service *Service) bool {
 	for _, family := range service.Families {
 		for _, gateway := range service.Gateways {
 			if !gateway.AddressOf(family).IsValid() {
-				r.found.Errorf(gateway.Source.Position, "gateway %q needs an %s address for unicast VRRP in pool %q", gateway.Name, family, service.Pool.Name).
+				r.absent(gateway.Source.Position, "gateway %q needs an %s address for unicast VRRP in pool %q", gateway.Name, family, service.Pool.Name).
 					Note(service.Pool.Source.Field("vrrp").At("unicast"), "unicast is set here").
 					Fix("give the gateway an IPv4 address and an IPv6 address6, or use multicast")
 				reachable = false

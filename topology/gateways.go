@@ -40,14 +40,12 @@ func (r *resolver) resolveGateways() {
 		}
 		r.topology.Gateways = append(r.topology.Gateways, gateway)
 	}
-	r.noteOmissions("gateways", len(r.topology.Gateways))
+	r.lacksGateways = r.omitsSome("gateways", len(r.topology.Gateways))
 }
 
-func (r *resolver) noteOmissions(collection string, resolved int) {
+func (r *resolver) omitsSome(collection string, resolved int) bool {
 	defined := r.root.Field(collection)
-	if defined != nil && (!defined.usable() || len(defined.Children) > resolved) {
-		r.incomplete = true
-	}
+	return r.partial || (defined != nil && (!defined.usable() || len(defined.Children) > resolved))
 }
 
 func (r *resolver) listedPools(who subject, gateway object, ofCluster []*Pool) []*Pool {

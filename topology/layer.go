@@ -22,7 +22,7 @@ func NewLayer(name string, directories ...*Node) (*Layer, Diagnostics) {
 			peers = append(peers, valid)
 		}
 	}
-	layer := &Layer{name: name, partial: len(peers) < len(directories), root: &Node{Kind: Struct, Layer: name}}
+	layer := &Layer{name: name, partial: w.lostObjects || len(peers) < len(directories), root: &Node{Kind: Struct, Layer: name}}
 	if len(peers) > 0 {
 		layer.root = w.join(peers, rootShape)
 	}
@@ -37,11 +37,14 @@ func (l *Layer) External() *Layer {
 	return &external
 }
 
-// Data returns the places at which the layer sets or removes something. An
-// empty collection is no data.
-func (l *Layer) Data() []Position {
+// Places returns the position of each object that the layer mentions, and of
+// each collection that has none.
+func (l *Layer) Places() []Position {
 	var places []Position
 	for _, collection := range l.root.Children {
+		if collection.usable() && len(collection.Children) == 0 {
+			places = append(places, collection.Position)
+		}
 		for _, entry := range collection.Children {
 			places = append(places, entry.Position)
 		}

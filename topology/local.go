@@ -3,6 +3,10 @@ package topology
 // CheckLocal reports what a host's own layers changed, beyond the fleet's merge,
 // of the things that all hosts must agree on: clusters, pools and membership.
 func (m Merged) CheckLocal(fleet Merged) Diagnostics {
+	if fleet.partial {
+		// What looks new may be in a document that could not be read.
+		return nil
+	}
 	var w walk
 	for _, collection := range []string{"clusters", "pools"} {
 		w.path = fieldPath{collection}
@@ -13,9 +17,9 @@ func (m Merged) CheckLocal(fleet Merged) Diagnostics {
 	w.refuseRemovals(before, after)
 	for _, gateway := range after.children() {
 		w.enter(gateway.Name)
-		if earlier := before.Field(gateway.Name); earlier == nil {
+		if earlier := before.Field(gateway.Name); earlier == nil && gateway.usable() {
 			w.refuseChange(gateway)
-		} else if gateway.usable() {
+		} else if earlier.usable() && gateway.usable() {
 			w.refuseChanges(earlier.only("cluster", "pools"), gateway.only("cluster", "pools"), 0)
 		}
 		w.leave()
@@ -25,12 +29,12 @@ func (m Merged) CheckLocal(fleet Merged) Diagnostics {
 
 const collectionDepth = 1
 
-// refuseChanges reports each difference. An empty collection changes nothing,
-// so up to the given depth a new struct is judged by its fields.
+// refuseChanges reports each difference. A new struct at the given depth is a
+// new object. Any other is judged by its fields, since an empty one changes nothing.
 func (w *walk) refuseChanges(before, after *Node, depth int) {
 	switch {
-	case !after.usable() || after.sameValue(before):
-	case after.Kind != Struct || (before == nil && depth <= 0):
+	case !after.usable() || (before != nil && !before.usable()) || after.sameValue(before):
+	case after.Kind != Struct || (before == nil && depth == 0):
 		w.refuseChange(after)
 	default:
 		w.refuseRemovals(before, after)

@@ -62,9 +62,34 @@ func (w *walk) merge(earlier, later *Node, s *shape, deferred bool) *Node {
 		replace := *earlier.Field("remove")
 		replace.Name = "replace"
 		return overriding(earlier, w.mergeFields(nil, later, s, deferred).with(&replace))
+	case s == serviceShape && earlier.Field("perPool").usable():
+		return w.mergeFields(withoutOrphans(earlier, later), later, s, deferred)
 	default:
 		return w.mergeFields(earlier, later, s, deferred)
 	}
+}
+
+// withoutOrphans returns a service whose perPool entries no longer override the
+// objects that a later layer removes from it. They would come back incomplete.
+func withoutOrphans(service, later *Node) *Node {
+	entries := slices.Clone(service.Field("perPool").Children)
+	for i, entry := range entries {
+		entries[i] = withoutRemoved(entry, service, later)
+	}
+	return service.with(service.Field("perPool").withChildren(entries))
+}
+
+func withoutRemoved(override, base, later *Node) *Node {
+	if override.Kind != Struct || base == nil || later == nil {
+		return override
+	}
+	var kept []*Node
+	for _, field := range override.Children {
+		if own, change := base.Field(field.Name), later.Field(field.Name); own == nil || !change.isTrue("remove") {
+			kept = append(kept, withoutRemoved(field, own, change))
+		}
+	}
+	return override.withChildren(kept)
 }
 
 func overriding(earlier, later *Node) *Node {
@@ -73,6 +98,10 @@ func overriding(earlier, later *Node) *Node {
 	}
 	merged := *later
 	merged.Overrode = earlier
+	if later.Overrode != nil {
+		// A value of a perPool entry has a history of its own.
+		merged.Overrode = overriding(earlier, later.Overrode)
+	}
 	return &merged
 }
 
@@ -103,7 +132,7 @@ func (w *walk) mergeFields(earlier, later *Node, s *shape, deferred bool) *Node 
 			children = append(children, merged)
 		case previous != nil:
 			removals = append(removals, overriding(previous, field))
-		default:
+		case field.Overrode == nil:
 			w.warnOfNothingToRemove(field, earlier)
 		}
 		w.leave()

@@ -10,16 +10,18 @@ import (
 
 // The limits of one topology.
 const (
-	// MaxPlacements is the most pairs of a service and a pool.
-	MaxPlacements = 1_000_000
-	// MaxPins is the most pinned addresses, counted once in each pool.
-	MaxPins = 1_000_000
+	// maxPlacements is the most pairs of a service and a pool.
+	maxPlacements = 1_000_000
+	// maxPins is the most pinned addresses, counted once in each pool.
+	maxPins = 1_000_000
 )
 
 // placement is where one service runs. It is empty if that could not be resolved.
 type placement struct {
 	services  []*Service
 	resolving bool
+	// gaps is set if the service has an error in one of its pools.
+	gaps bool
 }
 
 func (p *placement) in(pool *Pool) *Service {
@@ -45,20 +47,20 @@ func (r *resolver) resolveServices() {
 				service.Pool.Services = append(service.Pool.Services, service)
 			}
 		}
-		if len(t.Services) > MaxPlacements {
-			r.found.Errorf(o.Position, "%s: the topology has more than %d pairs of a service and a pool", subjectOf(o), MaxPlacements).
+		if len(t.Services) > maxPlacements {
+			r.found.Errorf(o.Position, "%s: the topology has more than %d pairs of a service and a pool", subjectOf(o), maxPlacements).
 				Fix("select fewer pools, or split the fleet into several repositories")
 			return
 		}
-		if pins > MaxPins {
-			r.found.Errorf(o.At("vip"), "%s: the topology pins more than %d addresses", subjectOf(o), MaxPins).
+		if pins > maxPins {
+			r.found.Errorf(o.At("vip"), "%s: the topology pins more than %d addresses", subjectOf(o), maxPins).
 				Fix("pin fewer addresses, or mark the traffic in the firewall and use fwmark")
 			return
 		}
 	}
 	for _, pool := range t.Pools {
 		if len(pool.Services) > 0 && len(pool.Gateways) == 0 {
-			r.found.Warnf(pool.Source.Position, "pool %q has services, but no gateway runs them", pool.Name).
+			r.unserved(pool.Source.Position, "pool %q has services, but no gateway runs them", pool.Name).
 				Fix("add a gateway to cluster %q, or add the pool to a gateway's pools", pool.Cluster)
 		}
 	}
@@ -122,8 +124,10 @@ func (r *resolver) place(o object) *placement {
 			result.services = append(result.services, &service)
 		}
 	}
-	r.warnOfUnusedVRRPFields(o, result.services)
-	r.warnOfIdleBackends(result.services)
+	if result.gaps = len(result.services) < len(pools); !result.gaps {
+		r.warnOfUnusedVRRPFields(o, result.services)
+		r.warnOfIdleBackends(result.services)
+	}
 	return result
 }
 
@@ -142,9 +146,14 @@ func (r *resolver) waitsForFrontend(o object) bool {
 	if slices.ContainsFunc([]string{"vip", "vipFrom", "fwmark", "poolSelector", "pools"}, o.has) {
 		return false
 	}
-	if !o.has("ports") && len(o.Field("backends").children()) > 0 {
+	switch {
+	case len(o.Field("ports").children()) == 0 && len(o.Field("backends").children()) > 0:
 		r.reportBackendsWithoutFrontend(o)
-	} else {
+	case r.isExternal(o.Node):
+		// Otherwise removing a service would stop every host that tunes it.
+		r.found.Warnf(o.Position, "%s has no address, so it waits", subjectOf(o)).
+			Fix("%sset pools, vip or fwmark, or delete the override", r.suggestOtherService(o))
+	default:
 		r.reportNoAddress(o)
 	}
 	return true
@@ -171,6 +180,8 @@ func (r *resolver) choosePools(o object) ([]*Pool, bool) {
 		return nil, false
 	case len(listed) > 0 && o.has("poolSelector"):
 		return nil, r.exclusive(who, o, "pools", "poolSelector")
+	case o.has("vip") && o.has("vipFrom"):
+		return nil, r.exclusive(who, o, "vip", "vipFrom")
 	case o.has("poolSelector"):
 		return r.selectPools(o)
 	case !o.has("pools") && o.has("vipFrom"):
@@ -197,7 +208,7 @@ func (r *resolver) selectPools(o object) ([]*Pool, bool) {
 		pools = matches(selector, r.topology.Pools, func(p *Pool) map[string]string { return p.labels })
 		r.selectors[selector] = pools
 	}
-	if len(pools) == 0 && !r.incomplete {
+	if len(pools) == 0 && !r.lacksPools {
 		r.found.Errorf(o.At("poolSelector"), "%s: poolSelector %q matches no pool", subjectOf(o), selector).
 			Fix("%s", r.advisePoolSelector(selector))
 	}
@@ -252,6 +263,9 @@ func (r *resolver) lenderOf(o object) *placement {
 			Fix("give one of the services a vip or a pool, in place of vipFrom")
 		return nil
 	}
+	if lender.gaps {
+		return nil
+	}
 	if len(lender.services) == 0 {
 		// Unless the lender is only waiting for a frontend, this follows from its own error.
 		if !r.found.HasErrors() && !r.root.damaged() {
@@ -263,7 +277,7 @@ func (r *resolver) lenderOf(o object) *placement {
 }
 
 func (r *resolver) reportNothingToBorrow(o object, lender *Node) {
-	r.found.Errorf(o.At("vipFrom"), "%s: service %q has no VIP to share", subjectOf(o), lender.Name).
+	r.absent(o.At("vipFrom"), "%s: service %q has no VIP to share", subjectOf(o), lender.Name).
 		Note(lender.Position, "defined here").
 		Fix("name a service that has a vip or a pool")
 }

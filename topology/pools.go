@@ -45,7 +45,7 @@ func (r *resolver) resolvePools() {
 		r.pools[pool.Name] = pool
 		r.topology.Pools = append(r.topology.Pools, pool)
 	}
-	r.noteOmissions("pools", len(r.topology.Pools))
+	r.lacksPools = r.omitsSome("pools", len(r.topology.Pools))
 }
 
 // Excluding a prefix's network or broadcast address is needless, but no mistake.
@@ -127,15 +127,16 @@ func (r *resolver) resolveSegments() {
 }
 
 func (r *resolver) refuseSharedAddresses(gateways []*Gateway) {
-	holders := map[netip.Addr]*Gateway{}
+	holders := map[netip.Addr][]*Gateway{}
 	for _, gateway := range gateways {
 		for _, address := range gateway.ownAddresses() {
-			if other := holders[address]; other != nil && !sitesApart(gateway, other) {
+			if i := slices.IndexFunc(holders[address], func(other *Gateway) bool { return !sitesApart(gateway, other) }); i >= 0 {
+				other := holders[address][i]
 				r.found.Errorf(gateway.positionOf(address), "gateway %q has the same address as gateway %q, %s", gateway.Name, other.Name, address).
 					Note(other.positionOf(address), "its address is set here").
 					Fix("give each gateway of a segment an address of its own")
 			}
-			holders[address] = gateway
+			holders[address] = append(holders[address], gateway)
 		}
 	}
 }

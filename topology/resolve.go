@@ -17,17 +17,16 @@ import (
 func Resolve(merged Merged) (*Topology, Diagnostics) {
 	root := object{merged.Root(), rootShape}
 	r := &resolver{
-		root:       root,
-		defaults:   root.child("defaults"),
-		external:   merged.external,
-		partial:    merged.partial,
-		incomplete: merged.partial,
-		topology:   &Topology{},
-		clusters:   map[string]*Cluster{},
-		pools:      map[string]*Pool{},
-		placed:     map[string]*placement{},
-		selected:   map[gatewayChoice][]*Gateway{},
-		selectors:  map[string][]*Pool{},
+		root:      root,
+		defaults:  root.child("defaults"),
+		external:  merged.external,
+		partial:   merged.partial,
+		topology:  &Topology{},
+		clusters:  map[string]*Cluster{},
+		pools:     map[string]*Pool{},
+		placed:    map[string]*placement{},
+		selected:  map[gatewayChoice][]*Gateway{},
+		selectors: map[string][]*Pool{},
 	}
 	for _, collection := range []string{"clusters", "gateways", "pools"} {
 		r.refuseNamesThatDifferInCase(collection)
@@ -53,9 +52,9 @@ type resolver struct {
 	clusters map[string]*Cluster
 	pools    map[string]*Pool
 	placed   map[string]*placement
-	// incomplete is set once a gateway or a pool is left out as unsound. From
-	// then on, that a selector or an address matches nothing proves nothing.
-	incomplete bool
+	// These are set if a gateway or a pool is left out as unsound. Then it
+	// proves nothing that a selector or an address matches none.
+	lacksGateways, lacksPools bool
 
 	// Many services make the same choice, so each is worked out once.
 	selected  map[gatewayChoice][]*Gateway
@@ -95,6 +94,15 @@ func (r *resolver) absent(at Position, format string, args ...any) *Diagnostic {
 		return &Diagnostic{}
 	}
 	return r.found.Errorf(at, format, args...)
+}
+
+// unserved warns that something has no gateway, unless the one that was meant
+// may have been left out for an error of its own.
+func (r *resolver) unserved(at Position, format string, args ...any) *Diagnostic {
+	if r.lacksGateways {
+		return &Diagnostic{}
+	}
+	return r.found.Warnf(at, format, args...)
 }
 
 // require reports each missing field, and returns whether all are usable.

@@ -34,7 +34,7 @@ func (r *resolver) resolveRoutes() {
 }
 
 func (r *resolver) warnOfNoGateway(who subject, o object) {
-	r.found.Warnf(o.At("gatewaySelector"), "%s: gatewaySelector %s matches no gateway", who, o.Field("gatewaySelector")).
+	r.unserved(o.At("gatewaySelector"), "%s: gatewaySelector %s matches no gateway", who, o.Field("gatewaySelector")).
 		Fix("correct the selector or the gateways' labels")
 }
 

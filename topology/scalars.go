@@ -175,7 +175,7 @@ func addressList(use listUse) *shape {
 		ranges, problems := parseAddressList(n.Text, use)
 		if use == pinnedVIPs {
 			if _, ok := expand(ranges); !ok {
-				problems = append(problems, problemf("%s holds more than %d addresses", n, MaxPinnedVIPs).
+				problems = append(problems, problemf("%s holds more than %d addresses", n, maxPinnedVIPs).
 					fix("pin fewer addresses, or mark the traffic in the firewall and use fwmark"))
 			}
 		}

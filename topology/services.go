@@ -36,7 +36,7 @@ func (r *resolver) resolveBehavior(o object) *Service {
 	}
 	if persistence := o.child("persistence"); persistence.Node != nil {
 		service.Persistence = &Persistence{
-			Seconds:       uint32(persistence.duration("timeout") / time.Second), //nolint:gosec // at most 31 days
+			Seconds:       uint32(persistence.duration("timeout") / time.Second),
 			PrefixLength4: number[uint8](persistence, "prefixLength4"),
 			PrefixLength6: number[uint8](persistence, "prefixLength6"),
 		}
@@ -47,7 +47,7 @@ func (r *resolver) resolveBehavior(o object) *Service {
 	r.resolveKubernetes(service, o.child("kubernetes"))
 	r.resolveBackends(service, o)
 	r.checkQuorum(service, o)
-	if service.SNAT && service.Method != MethodNAT {
+	if service.SNAT && service.Method != MethodNAT && !slices.ContainsFunc(service.Backends, func(b Backend) bool { return b.Method == MethodNAT }) {
 		r.found.Warnf(o.At("snat"), "%s: snat applies only to backends reached by NAT, and the service's method is %q", who, service.Method).
 			Fix(`use method "nat", or delete snat`)
 	}
@@ -71,7 +71,7 @@ func (r *resolver) resolvePorts(service *Service, o object) {
 	}
 	carriesUDP := o.has("fwmark") || slices.ContainsFunc(service.Ports, func(p Port) bool { return p.Protocol == UDP })
 	if service.OnePacket && !carriesUDP && !o.damagedIn("ports") {
-		r.found.Errorf(o.At("onePacket"), "%s: onePacket needs a UDP port", who).Fix(`add a port with protocol: "udp", or delete onePacket`)
+		r.absent(o.At("onePacket"), "%s: onePacket needs a UDP port", who).Fix(`add a port with protocol: "udp", or delete onePacket`)
 	}
 }
 
@@ -106,7 +106,7 @@ func (r *resolver) resolveTunnel(service *Service, o object) {
 	switch {
 	case o.damaged():
 	case tunnel.Type == "gue" && tunnel.Port == 0:
-		r.found.Errorf(o.At("type"), `%s: a "gue" tunnel needs a port`, service).Fix("set tunnel.port to the UDP port on which the backends decapsulate")
+		r.absent(o.At("type"), `%s: a "gue" tunnel needs a port`, service).Fix("set tunnel.port to the UDP port on which the backends decapsulate")
 	case tunnel.Type != "gue" && tunnel.Port != 0:
 		r.found.Errorf(o.At("port"), "%s: a tunnel of type %q has no port", service, tunnel.Type).Fix(`set type: "gue", or delete the port`)
 	case tunnel.Type == "ipip" && tunnel.Checksum != "nocsum", tunnel.Type == "gre" && tunnel.Checksum == "remcsum":
@@ -130,7 +130,7 @@ func (r *resolver) resolveKubernetes(service *Service, o object) {
 }
 
 func (r *resolver) checkQuorum(service *Service, o object) {
-	if o.damagedIn("quorum", "hysteresis", "backends") {
+	if o.damagedIn("quorum", "hysteresis") || len(service.Backends) < len(o.Field("backends").children()) {
 		return
 	}
 	if service.Hysteresis >= service.Quorum {

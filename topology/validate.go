@@ -30,6 +30,8 @@ func (p fieldPath) String() string {
 type walk struct {
 	path  fieldPath
 	found Diagnostics
+	// lostObjects is set once a whole collection is left out for its name.
+	lostObjects bool
 }
 
 func (w *walk) enter(name string) { w.path = append(w.path, name) }
@@ -135,7 +137,10 @@ func (w *walk) validateField(parent, field *Node, s *shape) *Node {
 		return nil
 	}
 	meant, ok := intended(field.Name, fieldNames(s))
+	w.lostObjects = w.lostObjects || (s == rootShape && field.Kind == Struct)
 	switch {
+	case ok && s == rootShape:
+		w.report(field, unknown.fix("did you mean %s?", meant))
 	case ok:
 		w.report(field, unknown.fix("did you mean %s?", meant))
 		if parent.Field(meant) == nil {

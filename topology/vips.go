@@ -17,7 +17,7 @@ func (r *resolver) pinsArePlaced(o object, pins []netip.Addr, pools []*Pool) boo
 		if len(pools) == 0 && other == nil {
 			continue
 		}
-		if r.incomplete && other == nil {
+		if other == nil && (r.partial || (r.lacksPools && !o.has("pools"))) {
 			return false
 		}
 		r.reportMisplacedPin(o, pin, pools, other)

@@ -28,6 +28,10 @@ value straight to a new owner.`,
 		Example: "  vipsmith check --base origin/main",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
+			// An unset variable in a CI job must not turn the comparison off.
+			if command.Flags().Changed("base") && base == "" {
+				return usageErrorf("--base is empty: name a branch, a tag or a commit")
+			}
 			if command.Flags().Changed("allow-move") && base == "" {
 				return usageErrorf("--allow-move needs --base")
 			}

@@ -50,7 +50,8 @@ func initRepository(dir string) error {
 			return err
 		}
 	}
-	if bytes.Equal(old, schema.File()) {
+	// A checkout with Windows line ends is as good as ours.
+	if bytes.Equal(bytes.ReplaceAll(old, []byte("\r\n"), []byte("\n")), schema.File()) {
 		fmt.Println(schemaPath, "is up to date")
 		return nil
 	}

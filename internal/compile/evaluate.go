@@ -16,6 +16,8 @@ import (
 const (
 	// maxValues bounds the memory that the results take in this process.
 	maxValues = 10_000_000
+	// A long text counts as one more value for each this many bytes.
+	bytesPerValue = 128
 	// All directories together may take this many times the limit of one.
 	totalTimeFactor = 10
 )
@@ -93,7 +95,7 @@ func (s *stamper) result(result schema.Result) {
 }
 
 func (s *stamper) node(n *topology.Node) {
-	s.count++
+	s.count += 1 + (len(n.Name)+len(n.Text))/bytesPerValue
 	n.Layer, n.Name, n.Position.File = s.unit.layer, s.intern(n.Name), s.intern(s.unit.prefix+n.Position.File)
 	for _, child := range n.Children {
 		s.node(child)
@@ -126,13 +128,13 @@ func (c *Compiler) layer(files *layerFiles, found *topology.Diagnostics) *topolo
 	return layer
 }
 
-// checkHelpers refuses data above the layers. Every layer would inherit it, so
-// none could override it.
+// checkHelpers refuses data and templates above the layers. Every layer would
+// inherit them, and so undo the overrides of the one before.
 func (c *Compiler) checkHelpers(helpers []*unit, found *topology.Diagnostics) {
 	for _, u := range helpers {
-		for _, at := range c.layer(&layerFiles{name: u.layer, units: []*unit{u}}, found).Data() {
-			found.Errorf(at, "data belongs in a layer: files above the layers hold only hidden helpers and definitions").
-				Fix("move it to a directory such as %s/10-base/", layersDir)
+		for _, at := range c.layer(&layerFiles{name: u.layer, units: []*unit{u}}, found).Places() {
+			found.Errorf(at, "this belongs in a layer: files above the layers hold only hidden helpers and definitions").
+				Fix("move data and templates to a directory such as %s/10-base/, and constraints to %s/", layersDir, policyDir)
 		}
 	}
 }

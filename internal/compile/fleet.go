@@ -42,13 +42,16 @@ func (c *Compiler) Fleet(ctx context.Context, sources *Sources, options FleetOpt
 	if options.Transition != nil && r.valuesAreWhole {
 		r.report(options.Transition(r.values))
 	}
+	if options.Policy {
+		r.report(sources.policy.found)
+	}
 	judged := map[*topology.Topology]bool{}
 	judge := func(v *view) {
 		if options.Policy && err == nil && !judged[v.topology] && v.merged.Sound() {
 			judged[v.topology] = true
 			var found topology.Diagnostics
 			found, err = c.checkPolicy(ctx, sources.policy, v.merged)
-			r.report(slices.Concat(sources.policy.found, found))
+			r.report(found)
 		}
 	}
 	judge(&view{r.merged, r.fleet})

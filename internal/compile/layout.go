@@ -25,20 +25,27 @@ type unit struct {
 // layer reads a directory and all that is below it.
 func (t *tree) layer(root, pkg string) *layerFiles {
 	layer := &layerFiles{name: root}
+	if root == "." {
+		layer.name = strings.TrimSuffix(t.prefix, "/")
+	}
 	var visit func(dir string)
 	visit = func(dir string) {
 		name := path.Base(dir)
 		switch {
-		case strings.HasPrefix(name, "_"), name == "cue.mod":
-			layer.found.Errorf(t.startOf(dir), "CUE would silently skip directory %q, or the one that holds it", name).
+		case strings.HasPrefix(name, "_"):
+			layer.found.Errorf(t.startOf(dir), `CUE would silently skip this directory, because its name starts with "_"`).
 				Fix("rename it, or move it out of the layer")
+			return
+		case name == "cue.mod":
+			layer.found.Errorf(t.startOf(dir), "CUE would silently skip the directory that holds this, as a module of its own").
+				Fix("delete it: only the root of a source has a cue.mod")
 			return
 		case strings.Count(dir, "/") > maxDepth:
 			layer.found.Errorf(t.startOf(dir), "the directory lies more than %d levels deep", maxDepth).Fix("move it up")
 			return
 		}
 		layer.found = append(layer.found, t.inspect(dir, pkg, true)...)
-		if u := t.unit(dir, pkg, t.prefix+root, &layer.found); u != nil {
+		if u := t.unit(dir, pkg, layer.name, &layer.found); u != nil {
 			layer.units = append(layer.units, u)
 		}
 		for _, sub := range t.list(dir).subdirectories {
@@ -56,11 +63,15 @@ func (t *tree) layer(root, pkg string) *layerFiles {
 func (t *tree) inspect(dir, pkg string, inLayer bool) topology.Diagnostics {
 	l := t.list(dir)
 	found := slices.Clone(l.found)
+	// A link in hosts/ concerns only the host of that name.
+	for _, name := range l.links {
+		if dir != hostsDir || t.prefix != "" {
+			t.reportLink(path.Join(dir, name), &found)
+		}
+	}
 	for _, d := range l.documents {
 		if reason, hint, line := d.whySkipped(pkg); reason != "" && inLayer {
-			at := t.startOf(d.name)
-			at.Line = int32(line)
-			found.Errorf(at, "CUE would silently skip this document, because %s", reason).Fix("%s", hint)
+			found.Errorf(t.lineOf(d.name, line), "CUE would silently skip this document, because %s", reason).Fix("%s", hint)
 		}
 	}
 	for _, name := range l.otherFiles {
@@ -98,7 +109,8 @@ func (d *document) whySkipped(pkg string) (reason, hint string, line int) {
 	}
 }
 
-// unit returns nil for a directory that has no document of the package.
+// unit returns nil for a directory that has no document of the package, or one
+// that must not be evaluated.
 func (t *tree) unit(dir, pkg, layer string, found *topology.Diagnostics) *unit {
 	inPackage := func(d *document) bool {
 		reason, _, _ := d.whySkipped(pkg)
@@ -109,6 +121,9 @@ func (t *tree) unit(dir, pkg, layer string, found *topology.Diagnostics) *unit {
 	}
 	inputs := map[string]*document{t.module.name: t.module}
 	t.gather(dir, inPackage, inputs, found)
+	if t.refuseExterns(inputs, found) {
+		return nil
+	}
 
 	u := &unit{dir: dir, layer: layer, prefix: t.prefix, files: schema.Files{}}
 	digest := sha256.New()
@@ -121,6 +136,17 @@ func (t *tree) unit(dir, pkg, layer string, found *topology.Diagnostics) *unit {
 	return u
 }
 
+func (t *tree) refuseExterns(inputs map[string]*document, found *topology.Diagnostics) (refused bool) {
+	for _, name := range slices.Sorted(maps.Keys(inputs)) {
+		if line, has := inputs[name].header.Attributes["extern"]; has {
+			found.Errorf(t.lineOf(name, line), "@extern and @embed are not allowed: a document cannot read other files").
+				Fix(`convert the data with "cue import", and commit that`)
+			refused = true
+		}
+	}
+	return refused
+}
+
 // gather adds the documents of a directory and its ancestors, and all that they import.
 func (t *tree) gather(dir string, wanted func(*document) bool, inputs map[string]*document, found *topology.Diagnostics) {
 	if dir != "." {
@@ -128,11 +154,6 @@ func (t *tree) gather(dir string, wanted func(*document) bool, inputs map[string
 	}
 	for _, d := range t.list(dir).documents {
 		if inputs[d.name] != nil || !wanted(d) {
-			continue
-		}
-		if line, has := d.header.Attributes["extern"]; has {
-			found.Errorf(topology.Position{File: t.prefix + d.name, Line: int32(line), Column: 1}, "@extern and @embed are not allowed: a document cannot read other files").
-				Fix(`convert the data with "cue import", and commit that`)
 			continue
 		}
 		inputs[d.name] = d

@@ -65,11 +65,7 @@ func read(inputs []source.Snapshot, wantsHost func(string) bool, wantsPolicy boo
 		for _, name := range repository.list(layersDir).subdirectories {
 			s.layers = append(s.layers, repository.layer(path.Join(layersDir, name), schema.Package))
 		}
-		for _, name := range repository.list(hostsDir).subdirectories {
-			if wantsHost(name) {
-				s.hosts[name] = repository.layer(path.Join(hostsDir, name), schema.Package)
-			}
-		}
+		s.readHosts(repository, wantsHost)
 		if wantsPolicy && repository.hasSubdirectory(policyDir) {
 			s.policy = repository.layer(policyDir, schema.PolicyPackage)
 		}
@@ -79,13 +75,28 @@ func read(inputs []source.Snapshot, wantsHost func(string) bool, wantsPolicy boo
 		further := newTree(input.FS, strings.TrimSuffix(input.Name, "/")+"/", budget)
 		found := further.checkFormat()
 		layer := further.layer(".", schema.Package)
-		layer.name, layer.found = input.Name, append(layer.found, found...)
+		layer.found = append(layer.found, found...)
 		s.further = append(s.further, layer)
 	}
 	if budget.exceeded != nil {
 		return &Sources{found: topology.Diagnostics{budget.exceeded}, broken: true}, nil
 	}
 	return s, budget.unavailable
+}
+
+func (s *Sources) readHosts(repository *tree, wanted func(string) bool) {
+	hosts := repository.list(hostsDir)
+	for _, name := range hosts.subdirectories {
+		if wanted(name) {
+			s.hosts[name] = repository.layer(path.Join(hostsDir, name), schema.Package)
+		}
+	}
+	for _, name := range hosts.links {
+		if wanted(name) {
+			s.hosts[name] = &layerFiles{name: path.Join(hostsDir, name)}
+			repository.reportLink(path.Join(hostsDir, name), &s.hosts[name].found)
+		}
+	}
 }
 
 func (s *Sources) readRoot(repository *tree) {
@@ -104,7 +115,9 @@ func (s *Sources) readRoot(repository *tree) {
 		}
 	}
 	for _, name := range repository.list(".").subdirectories {
-		if meant, near := spell.Nearest(name, []string{layersDir, hostsDir, policyDir}); near && meant != name {
+		// The first letter tells "host" from "tests".
+		meant, near := spell.Nearest(name, []string{layersDir, hostsDir, policyDir})
+		if near && meant != name && strings.EqualFold(meant[:1], name[:1]) {
 			s.found.Warnf(topology.StartOf(name), "vipsmith does not read directory %q", name).Fix("did you mean %s?", meant)
 		}
 	}
@@ -116,7 +129,9 @@ func (s *Sources) requireDocuments() {
 	if slices.ContainsFunc(s.layers, func(l *layerFiles) bool { return len(l.units) > 0 || l.found.HasErrors() }) {
 		return
 	}
-	s.broken = true
+	if s.broken = true; s.found.HasErrors() {
+		return
+	}
 	s.found.Errorf(topology.StartOf(layersDir), "this is not a topology repository: it has no document in %s/NAME/", layersDir).
 		Fix(`check --source, or start one with "vipsmith init"; an empty topology needs a document with just "package topology"`)
 }

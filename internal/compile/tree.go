@@ -21,6 +21,8 @@ const (
 	maxTotalSize = 512 << 20
 	maxEntries   = 200_000
 	maxDepth     = 32
+	// The module file is parsed outside the sandbox.
+	maxModuleSize = 64 << 10
 )
 
 // budget is what the trees of one reading share.
@@ -58,6 +60,8 @@ type listing struct {
 	documents      []*document
 	subdirectories []string
 	otherFiles     []string
+	// links lead to a directory, or nowhere.
+	links []string
 	// found holds what could not be read.
 	found topology.Diagnostics
 }
@@ -80,6 +84,11 @@ func newDocument(name string, content []byte) *document {
 func newTree(files fs.FS, prefix string, budget *budget) *tree {
 	t := &tree{files: files, prefix: prefix, budget: budget, listings: map[string]*listing{}}
 	module := t.optional(schema.ModuleFile, &t.moduleFound)
+	if len(module) > maxModuleSize {
+		t.moduleFound.Errorf(t.startOf(schema.ModuleFile), "the file is larger than %d KiB", maxModuleSize>>10).
+			Fix(`delete it, and run "vipsmith init"`)
+		module = nil
+	}
 	if module == nil {
 		module = schema.Module()
 	}
@@ -89,6 +98,10 @@ func newTree(files fs.FS, prefix string, budget *budget) *tree {
 
 func (t *tree) startOf(name string) topology.Position {
 	return topology.StartOf(t.prefix + name)
+}
+
+func (t *tree) lineOf(name string, line int) topology.Position {
+	return topology.Position{File: t.prefix + name, Line: int32(line), Column: 1}
 }
 
 // checkFormat reports what makes every document of the source unreadable.
@@ -128,13 +141,17 @@ func (t *tree) list(dir string) *listing {
 				l.documents = append(l.documents, newDocument(name, content))
 			}
 		case entry.Type()&fs.ModeSymlink != 0 && t.mayHideDocuments(name):
-			l.found.Errorf(t.startOf(name), "this symbolic link does not lead to a file of the source, and CUE does not follow links to directories").
-				Fix("put the documents here, or share them through a helper in a root file")
+			l.links = append(l.links, entry.Name())
 		default:
 			l.otherFiles = append(l.otherFiles, entry.Name())
 		}
 	}
 	return l
+}
+
+func (t *tree) reportLink(name string, found *topology.Diagnostics) {
+	found.Errorf(t.startOf(name), "this symbolic link does not lead to a file of the source, and CUE does not follow links to directories").
+		Fix("put the documents here, or share them through a helper in a root file")
 }
 
 func (t *tree) mayHideDocuments(link string) bool {
