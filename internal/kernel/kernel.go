@@ -31,7 +31,7 @@ var (
 )
 
 // Failure is one operation that did not succeed.
-type Failure struct {
+type Failure struct { //nolint:errname // callers list these, and never match on the type
 	// Index is the operation's position in the list that was applied.
 	Index     int
 	Operation fmt.Stringer

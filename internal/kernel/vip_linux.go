@@ -53,15 +53,16 @@ func (n *Network) Release(ctx context.Context, address render.Address) error {
 func (n *Network) add(ctx context.Context, address render.Address, seconds uint32) error {
 	return n.onInterface(ctx, address, func(index int) error {
 		request := addressRequest(unix.RTM_NEWADDR, unix.NLM_F_CREATE|unix.NLM_F_REPLACE, index, address.IP)
-		lifetimes := nl.IfaCacheInfo{IfaCacheinfo: unix.IfaCacheinfo{Valid: seconds, Prefered: seconds}}
+		preferred := seconds
 		if address.IP.Is6() {
 			if err := n.refuseSubnetAddress(index, address.IP); err != nil {
 				return err
 			}
 			// A deprecated address receives as usual, but loses source selection.
-			lifetimes.Prefered = 0
+			preferred = 0
 			request.AddData(nl.NewRtAttr(unix.IFA_FLAGS, nl.Uint32Attr(unix.IFA_F_NODAD|unix.IFA_F_NOPREFIXROUTE)))
 		}
+		lifetimes := nl.IfaCacheInfo{IfaCacheinfo: unix.IfaCacheinfo{Valid: seconds, Prefered: preferred}} //nolint:misspell // the kernel's spelling
 		request.AddData(nl.NewRtAttr(unix.IFA_CACHEINFO, lifetimes.Serialize()))
 		return n.socket.write(request)[0]
 	})

@@ -31,6 +31,14 @@ type Host struct {
 // IPv6 addresses are usable at once. Without root, it calls CannotRun.
 func NewHost(t testing.TB, name string) *Host {
 	t.Helper()
+	host := NewBareHost(t, name)
+	host.SetLink("lo", true)
+	return host
+}
+
+// NewBareHost is NewHost with a lo that has never been up.
+func NewBareHost(t testing.TB, name string) *Host {
+	t.Helper()
 	handle, err := newNamespace()
 	if errors.Is(err, fs.ErrPermission) {
 		CannotRun(t, "network namespaces need root: use scripts/kernel-tests")
@@ -50,7 +58,6 @@ func NewHost(t testing.TB, name string) *Host {
 		}
 		host.SetSysctl("net/ipv6/conf/"+scope+"/accept_dad", "0")
 	}
-	host.SetLink("lo", true)
 	return host
 }
 
