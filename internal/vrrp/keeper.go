@@ -54,6 +54,8 @@ type round struct {
 	host     host
 	present  map[render.Address]linkAddress
 	outcomes map[routerID]outcome
+	// slack is added to every lease.
+	slack time.Duration
 }
 
 // reconcile does one round. It stops adding and renewing once interrupted says
@@ -79,6 +81,7 @@ func (k *keeper) reconcile(claims []claim, h host, interrupted func() bool) (map
 			k.answerFor(vip)
 		}
 	}
+	r.slack = slackFor(toHold)
 	// The nearest to expiry go first, so that interrupted rounds starve none.
 	slices.SortFunc(toHold, func(a, b render.Address) int { return k.holdings[a].ends.Compare(k.holdings[b].ends) })
 	for _, vip := range toHold {
@@ -88,6 +91,21 @@ func (k *keeper) reconcile(claims []claim, h host, interrupted func() bool) (map
 		r.hold(vip, wanted[vip])
 	}
 	return r.outcomes, errors.Join(failures...)
+}
+
+// slackFor lengthens the leases of a host with very many VIPs. The kernel walks
+// all addresses for each renewal, so short leases would expire before their turn.
+func slackFor(vips []render.Address) time.Duration {
+	const workPerSecond, ipv6Work = 500, 4
+	work := 0
+	for _, vip := range vips {
+		if vip.IP.Is6() {
+			work += ipv6Work
+		} else {
+			work++
+		}
+	}
+	return time.Duration(work/workPerSecond) * time.Second
 }
 
 // withoutSnapshot serves a round for which the host could not be read: the VIPs
@@ -174,17 +192,17 @@ func (r round) hold(vip render.Address, c *claim) {
 	if adoptable := c.stance == keep && found.prefix.IsSingleIP(); present && !found.isLease() && !adoptable {
 		held.leased = false
 		r.note(c, fmt.Errorf("something else put %s on %s, so it will not leave this host in a failover: delete it", found.prefix, vip.Interface))
-	} else if !found.isLease() || held.needsRenewal(c, found) {
+	} else if !found.isLease() || held.needsRenewal(c, found, r.slack) {
 		if !r.renew(now, vip, c, present) {
 			return
 		}
 	}
-	if l := r.host[vip.Interface]; l != nil && held.announcementDue(now, c) {
+	if l := r.host[vip.Interface]; l != nil && held.announcementDue(now, c, r.slack) {
 		r.note(c, r.announce(l, vip.IP))
 	}
 }
 
-func (h *holding) needsRenewal(c *claim, found linkAddress) bool {
+func (h *holding) needsRenewal(c *claim, found linkAddress, slack time.Duration) bool {
 	if !h.leased || h.endless != (c.stance == keep) {
 		return true
 	}
@@ -192,12 +210,13 @@ func (h *holding) needsRenewal(c *claim, found linkAddress) bool {
 		// A 32-bit kernel cuts the longest lease down to weeks.
 		return found.remaining < 7*24*time.Hour
 	}
-	return c.ends.Sub(h.ends).Abs() >= renewalPeriod*3/4
+	return c.ends.Add(slack).Sub(h.ends).Abs() >= renewalPeriod*3/4+slack/2
 }
 
 // renew reports whether the VIP is there afterwards.
 func (r round) renew(now time.Time, vip render.Address, c *claim, present bool) bool {
-	lifetime := max(time.Second, c.ends.Sub(now).Round(time.Second))
+	ends := c.ends.Add(r.slack)
+	lifetime := max(time.Second, ends.Sub(now).Round(time.Second))
 	if c.stance == keep {
 		lifetime = endless
 	}
@@ -217,20 +236,20 @@ func (r round) renew(now time.Time, vip render.Address, c *claim, present bool) 
 		held.firstAnnounced = time.Time{}
 	}
 	if err == nil {
-		held.leased, held.endless, held.ends = true, c.stance == keep, c.ends
+		held.leased, held.endless, held.ends = true, c.stance == keep, ends
 	}
 	return present || err == nil
 }
 
 // announcementDue reports whether to announce the VIP now, and counts on that.
-func (h *holding) announcementDue(now time.Time, c *claim) bool {
+func (h *holding) announcementDue(now time.Time, c *claim, slack time.Duration) bool {
 	if h.firstAnnounced.IsZero() || h.router != c.router || h.announcements != c.announcements {
 		h.router, h.announcements, h.firstAnnounced, h.lastAnnounced = c.router, c.announcements, now, now
 		return true
 	}
 	// A dead master's kernel answers for the VIP until its lease ends, so the
 	// last two come after that.
-	outlasted := leaseFor(c.interval) + time.Second
+	outlasted := leaseFor(c.interval) + slack + time.Second
 	due := now.Sub(h.lastAnnounced) >= refreshPeriod
 	for _, delay := range [...]time.Duration{renewalPeriod / 2, time.Second, 2 * time.Second, outlasted, outlasted + 5*time.Second} {
 		at := h.firstAnnounced.Add(delay)

@@ -152,3 +152,31 @@ func TestWithoutASnapshotOnlyLeasesAreRenewed(t *testing.T) {
 		expect(t, "a renewal", len(d.addresses) == 1, before == lease)
 	}
 }
+
+func TestManyVIPsGetLongerLeasesAndFewerRenewals(t *testing.T) {
+	d := newDesk()
+	var many []render.Address
+	for address := ip("2001:db8::1"); len(many) < 1000; address = address.Next() {
+		many = append(many, render.Address{IP: address, Interface: "eth0"})
+	}
+	present := host{"eth0": {}}
+	for _, vip := range many {
+		present["eth0"].addresses = append(present["eth0"].addresses, linkAddress{prefix: netip.PrefixFrom(vip.IP, 128)})
+	}
+	var renewals []time.Duration
+	for range 12 {
+		c := d.claim(lease)
+		c.vips, d.addresses = many, nil
+		if _, err := d.reconcile([]claim{c}, present, func() bool { return false }); err != nil {
+			t.Fatal(err)
+		}
+		if d.addresses != nil {
+			expect(t, "the lifetime", d.addresses[0].remaining, 11*time.Second)
+			renewals = append(renewals, d.clock.Sub(deskEpoch))
+		}
+		d.clock = d.clock.Add(time.Second)
+	}
+	if want := []time.Duration{0, 5 * time.Second, 10 * time.Second}; !slices.Equal(renewals, want) {
+		t.Errorf("renewed at %v, want %v", renewals, want)
+	}
+}

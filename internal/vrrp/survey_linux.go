@@ -22,6 +22,7 @@ type surveyor struct {
 	reader   hostReader
 	loop     *loop
 	resolver resolver
+	host     host
 	specs    []spec
 	sockets  map[channel]*socket
 }
@@ -31,13 +32,15 @@ func (v *surveyor) survey() error {
 	if desired == nil {
 		return nil
 	}
-	h, err := v.reader.read()
-	if err != nil {
+	// A busy host can spoil every listing for a while, which must not hold up a commit.
+	if h, err := v.reader.read(); err == nil {
+		v.host = h
+	} else if v.host == nil {
 		return err
 	}
-	specs := v.resolver.resolve(*desired, h)
+	specs := v.resolver.resolve(*desired, v.host)
 	addPasswords(specs)
-	sockets := v.openSockets(specs, h)
+	sockets := v.openSockets(specs)
 	if reflect.DeepEqual(specs, v.specs) && maps.Equal(sockets, v.sockets) {
 		return nil
 	}
@@ -75,11 +78,11 @@ func addPasswords(specs []spec) {
 	}
 }
 
-func (v *surveyor) openSockets(specs []spec, h host) map[channel]*socket {
+func (v *surveyor) openSockets(specs []spec) map[channel]*socket {
 	sockets := map[channel]*socket{}
 	for i := range specs {
 		s := &specs[i]
-		on, l := s.channel(), h[s.Interface]
+		on, l := s.channel(), v.host[s.Interface]
 		if sockets[on] != nil || l == nil || !l.up || !s.Source.IsValid() {
 			continue
 		}
