@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path"
 
 	"github.com/spf13/cobra"
 
@@ -14,7 +15,7 @@ import (
 
 func newRenderCommand() *cobra.Command {
 	var sources sourceFlags
-	var out, host string
+	var out, host, checkDir string
 	command := &cobra.Command{
 		Use:   "render",
 		Short: "Write the fleet's ConfigMaps and plans, or print one host's",
@@ -36,7 +37,11 @@ Only the json format holds the whole plan.`,
 	flags.StringVar(&out, "out", "", "write the whole fleet to `DIR`")
 	hostFlag(flags, &host)
 	format := choiceFlag(flags, "format", "how to print one host's plan", "ipvsadm", "json", "keepalived")
+	flags.StringVar(&checkDir, "check-dir", "", "for keepalived: the `DIR` on the host that holds the programs of exec checks")
 	command.RunE = func(command *cobra.Command, _ []string) error {
+		if *format == "keepalived" && checkDir != "" && !path.IsAbs(checkDir) {
+			return usageErrorf("--check-dir %q: give the absolute path that it has on the host", checkDir)
+		}
 		oneHost := flags.Changed("host") || flags.Changed("format")
 		if flags.Changed("out") && (oneHost || out == "") {
 			return usageErrorf("give either --out DIR, or --host and --format")
@@ -45,7 +50,7 @@ Only the json format holds the whole plan.`,
 			if out != "" && !oneHost {
 				return renderFleet(command.Context(), w, out)
 			}
-			return renderHost(command.Context(), w, host, *format)
+			return renderHost(command.Context(), w, host, *format, checkDir)
 		})
 	}
 	return command
@@ -67,7 +72,7 @@ func renderFleet(ctx context.Context, w *workspace, dir string) error {
 	return nil
 }
 
-func renderHost(ctx context.Context, w *workspace, host, format string) error {
+func renderHost(ctx context.Context, w *workspace, host, format, checkDir string) error {
 	host, err := hostOrOwnName(host)
 	if err != nil {
 		return err
@@ -87,7 +92,7 @@ func renderHost(ctx context.Context, w *workspace, host, format string) error {
 		text = plan.JSON()
 	case "keepalived":
 		var losses []string
-		text, losses = keepalived.Config(plan)
+		text, losses = keepalived.Config(plan, checkDir)
 		for _, loss := range losses {
 			warn("%s", loss)
 		}
