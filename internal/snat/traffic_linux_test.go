@@ -3,6 +3,7 @@
 package snat_test
 
 import (
+	"fmt"
 	"net"
 	"slices"
 	"testing"
@@ -51,7 +52,11 @@ func configure(t *testing.T, gateway *lab.Host, table render.Table, pairs []snat
 		t.Fatal(err)
 	}
 	defer ipvs.Close()
-	if err := ipvs.Apply(t.Context(), reconcile.Diff(table, nil, nil)); err != nil {
+	observed, err := ipvs.Table(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := ipvs.Apply(t.Context(), reconcile.Diff(table, observed, func(render.Frontend) bool { return true })); err != nil {
 		t.Fatal(err)
 	}
 	for name, value := range snat.Sysctls(pairs) {
@@ -118,5 +123,27 @@ func TestExactlyTheListedServicesAreMasqueraded(t *testing.T) {
 	for _, next := range [][]snat.Pair{nil, pairs} {
 		apply(t, gateway, next)
 		expectSource(server, visible, p.client)
+	}
+}
+
+// Conntrack must forget the old backend too, or the flow would stay dead.
+func TestMasqueradedUDPMovesWhenItsBackendIsDeleted(t *testing.T) {
+	lab.RequireIPVS(t)
+	segment := lab.NewSegment(t)
+	client := segment.NewHost("client", "192.0.2.10/24")
+	gateway := segment.NewHost("gateway", "192.0.2.2/24", "192.0.2.100")
+	gateway.SetSysctl("net/ipv4/vs/expire_nodest_conn", "1")
+	flow := client.Dial("udp", "192.0.2.100:53")
+	for _, address := range []string{"192.0.2.21", "192.0.2.22"} {
+		segment.NewHost(address, address+"/24").Serve("udp", ":53")
+		dns := service(topology.UDP, "192.0.2.100:53", address+":53")
+		apply(t, gateway, pairsOf(dns))
+		configure(t, gateway, render.Table{dns}, pairsOf(dns))
+		lab.Eventually(t, func() error {
+			if name, err := lab.AskOn(flow); name != address {
+				return fmt.Errorf("%q answers: %w", name, err)
+			}
+			return nil
+		})
 	}
 }
