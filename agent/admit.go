@@ -1,0 +1,209 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/vipsmith/vipsmith/internal/compile"
+	"github.com/vipsmith/vipsmith/internal/source"
+	"github.com/vipsmith/vipsmith/internal/state"
+	"github.com/vipsmith/vipsmith/internal/status"
+	"github.com/vipsmith/vipsmith/render"
+	"github.com/vipsmith/vipsmith/topology"
+)
+
+// errNoGateways keeps the loss of every gateway from reading as "run what has no pool".
+var errNoGateways = errors.New("this host was a gateway, and the topology now has none")
+
+// consider takes the result of a poll.
+func (a *agent) consider(ctx context.Context, result pollResult) {
+	a.noteAttempt(result)
+	c := result.candidate
+	if c == nil {
+		return
+	}
+	if result.rewritten {
+		a.log.Warn("the history was rewritten, by a force-push or a rewind", "commit", c.revision.Name())
+		a.report.Rewritten = new(status.CommitOf(&c.revision))
+	}
+	a.newest, a.candidate = &c.revision, c
+	a.admit(ctx)
+	if a.config.DryRun && a.checks == nil {
+		a.converge(ctx, wholeHost)
+	}
+	if a.report.Rejected == nil {
+		a.report.LastSuccess = new(time.Now())
+	}
+	if result.evaluations > 0 {
+		// Compiling takes far more memory than serving.
+		go debug.FreeOSMemory()
+	}
+}
+
+func (a *agent) noteAttempt(result pollResult) {
+	previous, attempt := a.report.LastAttempt, &status.Attempt{Time: time.Now()}
+	if previous == nil {
+		previous = &status.Attempt{}
+	}
+	a.report.LastAttempt = attempt
+	a.report.Counters.Polls++
+	a.report.Counters.Evaluations += uint64(result.evaluations)
+	if result.err == nil {
+		if previous.Error != "" {
+			a.log.Info("the sources can be read again", "failures", previous.Failures)
+		}
+		return
+	}
+	a.report.Counters.PollFailures++
+	attempt.Error, attempt.Transient, attempt.Failures = result.err.Error(), errors.Is(result.err, source.ErrUnavailable), previous.Failures+1
+	// The words of a network error change with each local port.
+	if repeated := previous.Error == attempt.Error || (previous.Transient && attempt.Transient); !repeated {
+		a.log.Error("cannot read the sources; the last good state stays", "error", result.err)
+	}
+}
+
+// admit applies the candidate, unless something rejects or holds it.
+func (a *agent) admit(ctx context.Context) {
+	c := a.candidate
+	if c == nil {
+		return
+	}
+	if reason := a.rejectionOf(c); reason != nil {
+		a.reject(c, reason)
+		return
+	}
+	a.report.Rejected = nil
+	if c.revision.Same(a.applied.Current()) {
+		a.report.Held, a.orders.Removal, a.orders.Rollback = nil, nil, nil
+		a.noteWarnings(c.warnings)
+		a.saveOrdersQuietly()
+		return
+	}
+	by, reason := a.obstacleTo(c)
+	if by == "" {
+		err := a.accept(ctx, c)
+		if err == nil {
+			return
+		}
+		by, reason = status.ByDisk, err.Error()
+	}
+	held := &status.Held{Commit: status.CommitOf(&c.revision), By: by, Reason: reason}
+	if old := a.report.Held; old == nil || old.Commit != held.Commit || old.By != by {
+		a.log.Warn("holding a commit; the last good state stays", "commit", c.revision.Name(), "reason", reason)
+	}
+	a.report.Held = held
+	a.saveOrdersQuietly()
+}
+
+func (a *agent) rejectionOf(c *candidate) error {
+	if c.rejection == nil && c.plan.Gateway == nil && a.plan != nil && a.plan.Gateway != nil {
+		return errNoGateways
+	}
+	return c.rejection
+}
+
+func isUnknownHost(reason error) bool {
+	_, unknown := errors.AsType[*compile.UnknownHostError](reason)
+	return unknown || errors.Is(reason, errNoGateways)
+}
+
+func (a *agent) reject(c *candidate, reason error) {
+	rejection := &status.Rejection{Commit: status.CommitOf(&c.revision), Reason: reason.Error()}
+	if invalid, ok := errors.AsType[*compile.InvalidError](reason); ok {
+		errs := invalid.Diagnostics.Errors()
+		rejection.Diagnostics = errs[:min(len(errs), mostListed)]
+	}
+	if isUnknownHost(reason) && a.plan != nil {
+		rejection.Reason += `; this host keeps its last good state until "vipsmith cleanup"`
+	}
+	a.report.Held = nil
+	if old := a.report.Rejected; old != nil && old.Commit.Commit == rejection.Commit.Commit && old.Reason == rejection.Reason {
+		return
+	}
+	a.report.Rejected = rejection
+	a.report.Counters.Rejections++
+	a.log.Error("rejected a commit; the last good state stays", "commit", c.revision.Name(), "reason", rejection.Reason)
+}
+
+// obstacleTo says what holds a valid revision, if anything does.
+func (a *agent) obstacleTo(c *candidate) (by, reason string) {
+	if hold := a.orders.Hold; hold != nil {
+		return status.ByHold, fmt.Sprintf(`this host is on hold (%s): lift it with "vipsmith resume"`, hold.Reason)
+	}
+	if rollback := a.orders.Rollback; rollback != nil && slices.ContainsFunc(rollback.From, c.isNoNewerThan) {
+		return status.ByRollback, `this host was rolled back: push a new commit, or run "vipsmith resume"`
+	}
+	if summary := a.guardedRemoval(c); summary != "" {
+		return status.ByGuard, summary + `: if that is meant, run "vipsmith resume", or push a commit with the trailer "Allow-Removal: yes"`
+	}
+	return "", ""
+}
+
+// With any git source, only a commit is news. An edit to a local layer must not
+// bring back the commit that was rolled back.
+func (c *candidate) isNoNewerThan(known state.Revision) bool {
+	inGit := slices.ContainsFunc(known.Commits, func(commit string) bool { return commit != "" })
+	return slices.Equal(known.Commits, c.revision.Commits) && (inGit || known.Digest == c.revision.Digest)
+}
+
+// accept saves a revision before it applies it, so that after a crash in between
+// the agent finishes the job.
+func (a *agent) accept(ctx context.Context, c *candidate) error {
+	revision, current := c.revision, a.applied.Current()
+	revision.Time = time.Now()
+	changed := current == nil || current.Plan != revision.Plan
+	if changed {
+		if err := a.dir.SavePlan(c.plan); err != nil {
+			return err
+		}
+	}
+	applied := a.applied.With(revision)
+	if err := a.dir.Save(applied); err != nil {
+		return err
+	}
+	a.applied, a.report.Held, a.orders.Rollback, a.orders.Removal = applied, nil, nil, nil
+	a.saveOrdersQuietly()
+	a.noteWarnings(c.warnings)
+	a.log.Info("applying a commit", "commit", revision.Name(), "subject", revision.Subject, "changes_this_host", changed)
+	if changed {
+		a.follow(ctx, c.plan.HostPlan)
+	}
+	return nil
+}
+
+func (a *agent) noteWarnings(warnings topology.Diagnostics) {
+	var lines []string
+	for _, d := range warnings[:min(len(warnings), mostListed)] {
+		lines = append(lines, d.Position.String()+": "+d.Message)
+	}
+	logNews(&a.notices.documents, lines, func(line string) { a.log.Warn("the documents have a warning", "warning", line) })
+}
+
+// restore applies the last good state, before anything is fetched.
+func (a *agent) restore(ctx context.Context) {
+	defer a.publish()
+	a.expireHold()
+	a.expireDrains()
+	// A dry run of the new plan should not be mixed with one of the old.
+	if plan := a.plan; plan != nil && !a.config.DryRun {
+		a.log.Info("restoring the last good state", "commit", a.applied.Current().Name())
+		a.follow(ctx, plan)
+	} else if _, err := a.dataplane.Read(ctx); err != nil {
+		a.report.Failures = []string{err.Error()}
+	}
+}
+
+// follow makes a plan the one in force.
+func (a *agent) follow(ctx context.Context, plan *render.HostPlan) {
+	hadRouters := a.plan != nil && len(a.plan.Routers) > 0
+	a.plan, a.progress.planIsNew = plan, true
+	a.converge(ctx, wholeHost)
+	// A router that is leaving may take a VIP with it that has just become static.
+	if hadRouters && len(plan.Addresses) > 0 {
+		a.progress.recheckAt = time.Now().Add(tick)
+	}
+}

@@ -1,0 +1,234 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/vipsmith/vipsmith/internal/control"
+	"github.com/vipsmith/vipsmith/internal/dataplane"
+	"github.com/vipsmith/vipsmith/internal/health"
+	"github.com/vipsmith/vipsmith/internal/serving"
+	"github.com/vipsmith/vipsmith/internal/state"
+	"github.com/vipsmith/vipsmith/internal/status"
+	"github.com/vipsmith/vipsmith/render"
+)
+
+// agent belongs to one goroutine, the loop. Others hand it work through tasks,
+// and read only what it publishes.
+type agent struct {
+	config    Config
+	log       *slog.Logger
+	dir       *state.Dir
+	dataplane *dataplane.Dataplane
+	monitor   *health.Monitor
+	failover  *failover
+	poller    *poller
+	applyTime prometheus.Histogram
+
+	// The last good state. Plan is nil until there is one.
+	applied *state.Applied
+	plan    *render.HostPlan
+	checks  *serving.Checks
+
+	orders state.Orders
+	memory serving.Memory
+	// savedHealth stands in for the monitor until that watches a first plan.
+	savedHealth serving.Statuses
+	// candidate is the newest valid revision, whether or not it is applied.
+	candidate *candidate
+	// newest is the newest revision of any kind.
+	newest *state.Revision
+
+	progress progress
+	report   status.Status
+	notices  notices
+
+	tasks     chan func(context.Context)
+	published atomic.Pointer[view]
+	heartbeat atomic.Pointer[time.Time]
+	traffic   trafficReader
+}
+
+// open takes the state directory. With peek, it leaves that to a running agent.
+func open(config Config, peek bool) (_ *agent, err error) {
+	config = config.withDefaults()
+	a := &agent{
+		config: config, log: config.Logger, applyTime: status.NewApplyTime(), tasks: make(chan func(context.Context)),
+		report: status.Status{Version: status.Version, Host: config.Host, Started: time.Now(), DryRun: config.DryRun},
+		dir:    state.Peek(config.StateDir),
+	}
+	a.dataplane, err = dataplane.Open(dataplane.Options{DryRun: config.DryRun, ReportSysctls: config.ReportSysctls, ConnectionSync: !config.NoConnectionSync})
+	if err != nil {
+		return nil, err
+	}
+	a.monitor = health.NewMonitor(health.Options{CheckDir: config.CheckDir, Logger: a.log})
+	a.failover = &failover{log: a.log}
+	defer func() {
+		if err != nil {
+			a.close()
+		}
+	}()
+	a.config.Git.CacheDir = ""
+	if !peek {
+		dir, err := state.Open(config.StateDir, config.DryRun)
+		if err != nil {
+			return nil, err
+		}
+		a.dir, a.config.Git.CacheDir = dir, filepath.Join(config.StateDir, "git")
+	}
+	if len(config.Sources) > 0 {
+		if a.poller, err = newPoller(a.config); err != nil {
+			return nil, err
+		}
+		a.report.Sources = a.poller.sources.Names()
+	}
+	return a, a.load()
+}
+
+func (a *agent) load() error {
+	saved, err := a.dir.Load()
+	if err != nil {
+		return err
+	}
+	for _, damage := range saved.Damage {
+		a.log.Error("set a state file aside, and going on without it", "error", damage)
+		a.notices.damage = append(a.notices.damage, fmt.Sprintf("went on without a state file: %v", damage))
+	}
+	a.applied, a.plan, a.orders, a.memory = saved.Applied, saved.Plan, *saved.Orders, saved.Runtime.Memory
+	a.savedHealth = serving.Statuses{}
+	for key, last := range saved.Runtime.Health {
+		a.savedHealth[key] = health.Status{State: last}
+	}
+	a.dataplane.Keep(a.dir, *saved.Owned)
+	a.failover.handedOver = a.orders.HandedOver
+	a.publish()
+	return nil
+}
+
+// close leaves the IPVS table serving.
+func (a *agent) close() {
+	a.failover.close()
+	a.monitor.Close()
+	if a.poller != nil {
+		a.poller.close()
+	}
+	a.traffic.close()
+	a.dataplane.Close()
+	a.dir.Close()
+}
+
+var errIncomplete = errors.New("an agent needs a host name and a source")
+
+// Run keeps the host equal to the sources until the context ends. It fails only
+// if it cannot start. When it returns, the IPVS table keeps serving, and the VIPs
+// that another gateway can take are handed to it.
+func Run(ctx context.Context, config Config) error {
+	if config.Host == "" || len(config.Sources) == 0 {
+		return errIncomplete
+	}
+	a, err := open(config, false)
+	if err != nil {
+		return err
+	}
+	defer a.close()
+	var background sync.WaitGroup
+	defer background.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	if err := a.serveStatus(ctx, &background); err != nil {
+		return err
+	}
+	// Even a disk with no room for a socket must not keep the table from being restored.
+	if socket, err := control.Listen(a.config.StateDir); err != nil {
+		a.log.Error("commands cannot reach this agent", "error", err)
+	} else {
+		background.Go(func() { control.Serve(ctx, socket, a.handle) })
+	}
+	a.log.Info("starting", "host", a.config.Host, "sources", a.report.Sources)
+	a.restore(ctx)
+	background.Go(func() { a.poller.run(ctx, a.offer) })
+	a.loop(ctx)
+
+	// The peers should not wait for anything else to wind down.
+	a.failover.close()
+	a.saveRuntime()
+	a.log.Info("stopping; the table keeps serving")
+	return nil
+}
+
+func (a *agent) serveStatus(ctx context.Context, background *sync.WaitGroup) error {
+	if a.config.Listen == "" {
+		return nil
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", a.config.Listen)
+	if err != nil && a.config.Listen == DefaultListen {
+		a.log.Warn("serving no status or metrics: give another --listen", "error", err)
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("%w: give another --listen", err)
+	}
+	server := status.NewServer(observer{a}, status.MetricOptions{Destinations: a.config.DestinationMetrics, ApplyTime: a.applyTime})
+	context.AfterFunc(ctx, func() { _ = server.Close() })
+	background.Go(func() { _ = server.Serve(listener) }) // it ends only by Close
+	a.log.Info("serving status and metrics", "address", listener.Addr().String())
+	return nil
+}
+
+// tick is how often the loop looks at deadlines and draining connections.
+const tick = 500 * time.Millisecond
+
+func (a *agent) loop(ctx context.Context) {
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	resync := time.NewTimer(a.config.Resync)
+	defer resync.Stop()
+	for ctx.Err() == nil {
+		select {
+		case <-ctx.Done():
+		case task := <-a.tasks:
+			task(ctx)
+		case <-a.monitor.Changed():
+			a.converge(ctx, tableOnly)
+		case <-resync.C:
+			a.converge(ctx, afterReading)
+			resync.Reset(a.config.Resync)
+		case <-ticker.C:
+			a.tend(ctx)
+		}
+		a.publish()
+	}
+}
+
+// inLoop runs a task in the loop, and waits until its effect is published. Once
+// begun, a task ends early only if the agent stops.
+func (a *agent) inLoop(ctx context.Context, task func(context.Context) error) error {
+	done := make(chan error, 1)
+	select {
+	case a.tasks <- func(ctx context.Context) {
+		err := task(ctx)
+		a.publish()
+		done <- err
+	}:
+		return <-done
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (a *agent) offer(ctx context.Context, result pollResult) {
+	// It fails only when the agent is stopping.
+	_ = a.inLoop(ctx, func(ctx context.Context) error {
+		a.consider(ctx, result)
+		return nil
+	})
+}

@@ -1,0 +1,148 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/vipsmith/vipsmith/internal/control"
+	"github.com/vipsmith/vipsmith/internal/serving"
+	"github.com/vipsmith/vipsmith/internal/spell"
+	"github.com/vipsmith/vipsmith/render"
+)
+
+func (a *agent) backends() iter.Seq2[*render.Service, *render.Backend] {
+	return func(yield func(*render.Service, *render.Backend) bool) {
+		for i := 0; a.plan != nil && i < len(a.plan.Services); i++ {
+			service := &a.plan.Services[i]
+			for j := range service.Backends {
+				if !yield(service, &service.Backends[j]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// covered returns the destinations of a drain's backends, and their services' names.
+func (a *agent) covered(drain serving.Drain) map[destinationKey]string {
+	destinations := map[destinationKey]string{}
+	for service, backend := range a.backends() {
+		if drain.Covers(service, backend) {
+			destinations[destinationKey{service.Frontend, backend.Destination()}] = service.Name
+		}
+	}
+	return destinations
+}
+
+func sameTarget(drain serving.Drain) func(serving.Drain) bool {
+	return func(other serving.Drain) bool { return other.Target() == drain.Target() }
+}
+
+func (a *agent) drain(ctx context.Context, request control.Request, reply *control.Reply) error {
+	drain := request.Target
+	covered := a.covered(drain)
+	if len(covered) == 0 {
+		return a.noSuchBackend(drain)
+	}
+	drain.Reason, drain.Since, drain.Until = request.Reason, time.Now(), endOf(request.For)
+	a.orders.Drains = append(slices.DeleteFunc(a.orders.Drains, sameTarget(drain)), drain)
+	err := a.saveOrders()
+	a.log.Info("draining", "backend", drain.Target(), "reason", drain.Reason, "for", request.For)
+	a.converge(ctx, tableOnly)
+	reply.Sayf("draining %s on this host, %s", drain.Target(), describeEnd(drain.Until, "undrain"))
+
+	for _, service := range a.dataplane.Table() {
+		serves := slices.ContainsFunc(service.Destinations, func(d render.Destination) bool { return d.Weight > 0 })
+		for _, destination := range service.Destinations {
+			if name := covered[destinationKey{service.Frontend, destination.Address}]; name != "" && !serves {
+				reply.Warnings = append(reply.Warnings, fmt.Sprintf("service %q has no backend left at %s", name, service.Frontend))
+				break
+			}
+		}
+	}
+	return err
+}
+
+func (a *agent) noSuchBackend(drain serving.Drain) error {
+	var known []string
+	for service, backend := range a.backends() {
+		if drain.Address.IsValid() {
+			known = append(known, backend.Address.Addr().String())
+		} else {
+			known = append(known, service.Name+"/"+backend.Name)
+		}
+	}
+	if meant, ok := spell.Nearest(drain.Target(), known); ok && !drain.Address.IsValid() {
+		return fmt.Errorf("this host has no backend %q: did you mean %q?", drain.Target(), meant)
+	}
+	return fmt.Errorf(`this host has no backend %q: see "vipsmith status"`, drain.Target())
+}
+
+func (a *agent) undrain(ctx context.Context, request control.Request, reply *control.Reply) error {
+	drain := request.Target
+	drained := slices.ContainsFunc(a.orders.Drains, sameTarget(drain))
+	if !drained && len(a.covered(drain)) == 0 {
+		return a.noSuchBackend(drain)
+	}
+	a.orders.Drains = slices.DeleteFunc(a.orders.Drains, sameTarget(drain))
+	if drained {
+		a.log.Info("ending a drain", "backend", drain.Target())
+		a.converge(ctx, tableOnly)
+		reply.Sayf("no longer draining %s", drain.Target())
+	} else {
+		reply.Sayf("there was no drain of %s", drain.Target())
+	}
+	for _, other := range a.orders.Drains {
+		for service, backend := range a.backends() {
+			if drain.Covers(service, backend) && other.Covers(service, backend) {
+				reply.Warnings = append(reply.Warnings, fmt.Sprintf("the drain of %s still covers %s/%s", other.Target(), service.Name, backend.Name))
+				break
+			}
+		}
+	}
+	return a.saveOrders()
+}
+
+// connections leaves out a destination that other backends keep in service,
+// since IPVS cannot tell whose connections those are.
+func (a *agent) connections(ctx context.Context, request control.Request, reply *control.Reply) error {
+	if !slices.ContainsFunc(a.orders.Drains, sameTarget(request.Target)) {
+		return fmt.Errorf("the drain of %s has ended", request.Target.Target())
+	}
+	covered, idle := a.covered(request.Target), map[destinationKey]bool{}
+	var frontends []render.Frontend
+	for _, service := range a.dataplane.Table() {
+		for _, destination := range service.Destinations {
+			if key := (destinationKey{service.Frontend, destination.Address}); covered[key] != "" && destination.Weight == 0 {
+				idle[key], frontends = true, append(frontends, service.Frontend)
+			}
+		}
+	}
+	traffic, err := a.dataplane.Traffic(ctx, slices.Compact(frontends))
+	for _, service := range traffic {
+		for _, destination := range service.Destinations {
+			if idle[destinationKey{service.Frontend, destination.Address}] {
+				reply.Connections += openConnections(service.Frontend, destination.Load)
+			}
+		}
+	}
+	return err
+}
+
+// expireDrains reports whether any drain has ended.
+func (a *agent) expireDrains() (ended bool) {
+	a.orders.Drains = slices.DeleteFunc(a.orders.Drains, func(drain serving.Drain) bool {
+		if isDue(drain.Until) {
+			a.log.Info("a drain has expired", "backend", drain.Target())
+			ended = true
+		}
+		return isDue(drain.Until)
+	})
+	if ended {
+		a.saveOrdersQuietly()
+	}
+	return ended
+}

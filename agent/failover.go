@@ -1,0 +1,180 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"reflect"
+	"sync/atomic"
+	"time"
+
+	"github.com/vipsmith/vipsmith/internal/vrrp"
+	"github.com/vipsmith/vipsmith/render"
+	"github.com/vipsmith/vipsmith/topology"
+)
+
+// failover drives VRRP from the plan. A host with no routers opens no socket.
+type failover struct {
+	log        *slog.Logger
+	handedOver bool
+	// soleOnly leaves out the routers whose VIPs need a running agent.
+	soleOnly bool
+
+	speaker atomic.Pointer[vrrp.Speaker]
+	routers []vrrp.Router
+	// ready never forgets a router of the plan, so that a new backend whose
+	// check is yet to answer cannot delay a failover.
+	ready map[routerKey]bool
+}
+
+type routerKey struct {
+	pool   string
+	family topology.Family
+	vrid   uint8
+}
+
+func keyOf(router *render.Router) routerKey {
+	return routerKey{router.Pool, router.Family, router.VRID}
+}
+
+// readiness returns a test of whether a router's services could serve now.
+func (a *agent) readiness() func(*render.Router) bool {
+	type tally struct{ planned, loaded, unanswered int }
+	var tallies map[[2]string]tally
+	count := func() {
+		tallies = map[[2]string]tally{}
+		now, statuses, loaded := time.Now(), a.monitor.Snapshot(), map[render.Frontend]bool{}
+		for _, service := range a.dataplane.Table() {
+			loaded[service.Frontend] = true
+		}
+		for i := range a.plan.Services {
+			service := &a.plan.Services[i]
+			t := tallies[[2]string{service.Pool, service.Name}]
+			if t.planned++; loaded[service.Frontend] || service.RemoveIfEmpty {
+				t.loaded++
+			}
+			for j := range service.Backends {
+				if !a.checks.Answered(&service.Backends[j], statuses, now) {
+					t.unanswered++
+				}
+			}
+			tallies[[2]string{service.Pool, service.Name}] = t
+		}
+	}
+	return func(router *render.Router) bool {
+		if tallies == nil {
+			count()
+		}
+		var sum tally
+		for _, name := range router.Services {
+			t := tallies[[2]string{router.Pool, name}]
+			sum = tally{sum.planned + t.planned, sum.loaded + t.loaded, sum.unanswered + t.unanswered}
+		}
+		// One service that no gateway can load must not take its VRID's others down.
+		return sum.unanswered == 0 && (sum.loaded > 0 || sum.planned == 0)
+	}
+}
+
+func (f *failover) apply(plan *render.HostPlan, isReady func(*render.Router) bool) error {
+	var routers []vrrp.Router
+	ready := map[routerKey]bool{}
+	for i := range plan.Routers {
+		router := &plan.Routers[i]
+		if !f.soleOnly || len(router.Peers) == 0 {
+			ready[keyOf(router)] = f.ready[keyOf(router)] || isReady(router)
+			routers = append(routers, routerOf(plan.Gateway, router, ready[keyOf(router)]))
+		}
+	}
+	if f.ready = ready; reflect.DeepEqual(routers, f.routers) {
+		return nil
+	}
+	if f.speaker.Load() == nil {
+		speaker, err := vrrp.Start(vrrp.Options{Logger: f.log, HandedOver: f.handedOver})
+		if err != nil {
+			return err
+		}
+		f.speaker.Store(speaker)
+	}
+	if err := f.speaker.Load().Apply(routers); err != nil {
+		return err
+	}
+	f.routers = routers
+	return nil
+}
+
+func routerOf(gateway *render.Gateway, router *render.Router, ready bool) vrrp.Router {
+	r := vrrp.Router{
+		VRID: router.VRID, Family: router.Family, Version: router.Version, VIPs: router.VIPs,
+		Interface: router.Interface, Address: gateway.Address, Source: gateway.Address6,
+		Priority: gateway.Priority, Track: gateway.Track,
+		Interval: time.Duration(router.Interval), Preempt: router.Preempt, Unicast: router.Unicast,
+		PasswordFile: router.PasswordFile, SyncGroup: router.SyncGroup,
+		Sole: len(router.Peers) == 0, Ready: ready,
+	}
+	if router.Family == topology.IPv4 {
+		if r.Source = (netip.Addr{}); gateway.Address.Is4() {
+			r.Source = gateway.Address
+		}
+	}
+	for _, peer := range router.Peers {
+		if !peer.Address.IsValid() {
+			continue
+		}
+		if r.Peers = append(r.Peers, peer.Address); peer.Gateway != "" {
+			r.Members = append(r.Members, peer.Address)
+		}
+	}
+	return r
+}
+
+func (f *failover) status() []vrrp.Status {
+	if speaker := f.speaker.Load(); speaker != nil {
+		return speaker.Status()
+	}
+	return nil
+}
+
+var errNoRouters = errors.New("this host is in no virtual router, so it has no VIP to hand over")
+
+// handover may take seconds, and is safe outside the loop.
+func (f *failover) handover(ctx context.Context) error {
+	if len(f.status()) == 0 {
+		return errNoRouters
+	}
+	return f.speaker.Load().Handover(ctx)
+}
+
+func (f *failover) resume() {
+	f.handedOver = false
+	if speaker := f.speaker.Load(); speaker != nil {
+		speaker.Resume()
+	}
+}
+
+// close resigns. An only gateway keeps its VIPs.
+func (f *failover) close() {
+	if speaker := f.speaker.Swap(nil); speaker != nil {
+		if err := speaker.Close(); err != nil {
+			f.log.Error("cannot give up every VIP; their leases will run out", "error", err)
+		}
+	}
+	f.routers, f.ready = nil, nil
+}
+
+// unsettled says why some router is not yet a master with all of its VIPs.
+func (f *failover) unsettled() []string {
+	statuses := f.status()
+	if len(statuses) < len(f.routers) {
+		return []string{"the virtual routers have not started"}
+	}
+	var reasons []string
+	for _, s := range statuses {
+		if !s.HandedOver && (s.Role != vrrp.Master || s.VIPError != "") {
+			reasons = append(reasons, fmt.Sprintf("%s vrid %d: %s", s.Family, s.VRID, cmp.Or(s.Fault, s.VIPError, "this host is not its master")))
+		}
+	}
+	return reasons
+}

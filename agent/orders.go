@@ -1,0 +1,224 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/vipsmith/vipsmith/internal/control"
+	"github.com/vipsmith/vipsmith/internal/serving"
+	"github.com/vipsmith/vipsmith/internal/state"
+	"github.com/vipsmith/vipsmith/render"
+)
+
+// An order runs in the loop.
+type order func(a *agent, ctx context.Context, request control.Request, reply *control.Reply) error
+
+var orders = map[string]order{
+	control.Hold:        (*agent).hold,
+	control.Resume:      (*agent).resume,
+	control.Rollback:    (*agent).rollback,
+	control.Cleanup:     (*agent).cleanup,
+	control.Drain:       (*agent).drain,
+	control.Undrain:     (*agent).undrain,
+	control.Connections: (*agent).connections,
+}
+
+// handle answers an operator, outside the loop.
+func (a *agent) handle(ctx context.Context, request control.Request) (reply control.Reply) {
+	var err error
+	switch run := orders[request.Command]; {
+	case request.Command == control.Status:
+		reply.Status = observer{a}.Status()
+	case request.Command == control.Sync:
+		err = a.sync(ctx, request.Commit, &reply)
+	case a.config.DryRun:
+		err = errors.New("this agent makes a dry run, and takes no orders")
+	case request.Command == control.Handover:
+		err = a.handover(ctx, &reply)
+	case run == nil:
+		err = fmt.Errorf("this agent does not know the command %q: restart it after an upgrade", request.Command)
+	default:
+		err = a.inLoop(ctx, func(ctx context.Context) error { return run(a, ctx, request, &reply) })
+	}
+	if err != nil {
+		reply.Error = err.Error()
+	}
+	return reply
+}
+
+// saveOrders leaves an order in force even if it cannot be saved: a full disk is
+// no reason to go on sending traffic to a backend.
+func (a *agent) saveOrders() error {
+	if err := a.dir.Save(&a.orders); err != nil {
+		return fmt.Errorf("done, but it will not survive a restart: %w", err)
+	}
+	return nil
+}
+
+func endOf(length time.Duration) time.Time {
+	if length == 0 {
+		return time.Time{}
+	}
+	return time.Now().Add(length)
+}
+
+func describeEnd(end time.Time, command string) string {
+	if end.IsZero() {
+		return fmt.Sprintf("until %q", "vipsmith "+command)
+	}
+	return "until " + end.Format(time.RFC3339)
+}
+
+func (a *agent) hold(_ context.Context, request control.Request, reply *control.Reply) error {
+	hold := &state.Hold{Reason: cmp.Or(request.Reason, "no reason given"), Since: time.Now(), Until: endOf(request.For)}
+	a.orders.Hold = hold
+	a.log.Info("holding new commits", "reason", hold.Reason, "for", request.For)
+	reply.Sayf("holding new commits %s", describeEnd(hold.Until, "resume"))
+	return a.saveOrders()
+}
+
+// expireHold reports whether the hold has just ended.
+func (a *agent) expireHold() bool {
+	hold := a.orders.Hold
+	if hold == nil || !isDue(hold.Until) {
+		return false
+	}
+	a.log.Info("the hold has expired", "reason", hold.Reason)
+	a.orders.Hold = nil
+	a.saveOrdersQuietly()
+	return true
+}
+
+func (a *agent) resume(ctx context.Context, _ control.Request, reply *control.Reply) error {
+	o := &a.orders
+	if o.Hold != nil {
+		reply.Sayf("lifted the hold")
+	}
+	if o.Rollback != nil {
+		reply.Sayf("ended the rollback")
+	}
+	if o.HandedOver {
+		reply.Sayf("taking part in VRRP again")
+	}
+	if o.Removal != nil {
+		o.Removal.Approved = true
+		reply.Sayf("allowed the held commit: %s", o.Removal.Summary)
+	}
+	if len(reply.Messages) == 0 {
+		reply.Sayf("nothing was held")
+		return nil
+	}
+	a.log.Info("resuming", "what", strings.Join(reply.Messages, "; "))
+	o.Hold, o.Rollback, o.HandedOver = nil, nil, false
+	a.failover.resume()
+	err := a.saveOrders()
+	if a.admit(ctx); a.report.Held != nil {
+		reply.Warnings = append(reply.Warnings, "the newest commit is still held: "+a.report.Held.Reason)
+	}
+	return err
+}
+
+func (a *agent) rollback(ctx context.Context, request control.Request, reply *control.Reply) error {
+	index, err := rollbackTarget(a.applied.History, request.Commit)
+	if err != nil {
+		return err
+	}
+	history := slices.Clone(a.applied.History[:index+1])
+	target := &history[index]
+	plan, err := a.dir.LoadPlan(target.Plan)
+	if err != nil {
+		return err
+	}
+	rollback := &state.Rollback{From: []state.Revision{*a.applied.Current()}, Since: time.Now()}
+	if a.orders.Rollback != nil {
+		rollback.From = append(rollback.From, a.orders.Rollback.From...)
+	}
+	if a.newest != nil && !a.newest.Same(a.applied.Current()) {
+		rollback.From = append(rollback.From, *a.newest)
+	}
+	// The order is saved first. Without it, a restart would undo the rollback.
+	a.orders.Rollback, a.orders.Removal, target.Time = rollback, nil, time.Now()
+	a.applied = &state.Applied{History: history}
+	if err = a.saveOrders(); err == nil {
+		err = a.dir.Save(a.applied)
+	}
+	a.log.Warn("rolling back", "commit", target.Name(), "subject", target.Subject)
+	a.follow(ctx, plan)
+	a.admit(ctx)
+	reply.Sayf(`rolled back to %s, until a new commit arrives or "vipsmith resume"`, target.Name())
+	return cmp.Or(err, a.failure())
+}
+
+// rollbackTarget defaults to the latest revision that gave this host another plan.
+func rollbackTarget(history []state.Revision, commit string) (int, error) {
+	const shortestPrefix = 4
+	var known []string
+	for i := len(history) - 2; i >= 0; i-- {
+		r := &history[i]
+		named := len(commit) >= shortestPrefix && strings.HasPrefix(cmp.Or(r.Commit, r.Name()), strings.ToLower(commit))
+		if named || (commit == "" && r.Plan != history[len(history)-1].Plan) {
+			return i, nil
+		}
+		known = append(known, r.Name())
+	}
+	if commit == "" || len(known) == 0 {
+		return 0, errors.New("this host has applied no earlier plan: revert the commit in git")
+	}
+	return 0, fmt.Errorf("%q is not among the earlier commits of this host: choose from %s", commit, strings.Join(known[:min(len(known), 10)], ", "))
+}
+
+func (a *agent) failure() error {
+	if len(a.report.Failures) == 0 {
+		return nil
+	}
+	return fmt.Errorf("the host has not converged:\n%s", strings.Join(a.report.Failures, "\n"))
+}
+
+func (a *agent) cleanup(ctx context.Context, _ control.Request, reply *control.Reply) error {
+	// A running agent would put everything back with its next poll.
+	a.orders = state.Orders{}
+	if unknown := a.candidate != nil && isUnknownHost(a.candidate.rejection); a.poller != nil && !unknown {
+		a.orders.Hold = &state.Hold{Reason: "cleaned up", Since: time.Now()}
+		defer reply.Sayf(`holding new commits until "vipsmith resume"`)
+	}
+	a.log.Warn("cleaning up")
+	a.applied, a.plan, a.checks, a.memory, a.progress = &state.Applied{}, nil, nil, serving.Memory{}, progress{}
+	saveErr := errors.Join(a.dir.Save(&a.orders), a.dir.Save(a.applied), a.dir.Save(&state.Runtime{}))
+	a.monitor.Watch(nil)
+	a.failover.close()
+	a.failover.handedOver = false
+
+	if _, err := a.dataplane.Read(ctx); err != nil {
+		return err
+	}
+	started := time.Now()
+	report := a.dataplane.Apply(ctx, &render.HostPlan{}, nil, true)
+	a.noteChanges(report, started)
+	a.report.Converged, a.report.Failures, a.notices = false, texts(report.Failures), notices{}
+	reply.Messages = texts(report.Changes)
+	if len(report.Changes) == 0 {
+		reply.Sayf("nothing here belongs to vipsmith")
+	}
+	a.admit(ctx)
+	return cmp.Or(a.failure(), saveErr)
+}
+
+func (a *agent) handover(ctx context.Context, reply *control.Reply) error {
+	if err := a.failover.handover(ctx); err != nil {
+		return err
+	}
+	// The VIPs are gone, so that is recorded even if the operator has stopped waiting.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stuckAfter)
+	defer cancel()
+	reply.Sayf(`handed every VRRP address over, until "vipsmith resume"`)
+	return a.inLoop(ctx, func(context.Context) error {
+		a.log.Warn("handed the VIPs over")
+		a.orders.HandedOver, a.failover.handedOver = true, true
+		return a.saveOrders()
+	})
+}

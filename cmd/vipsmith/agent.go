@@ -1,0 +1,140 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/vipsmith/vipsmith/agent"
+	"github.com/vipsmith/vipsmith/internal/compile"
+)
+
+func hostCommands() []*cobra.Command {
+	return []*cobra.Command{
+		newAgentCommand(), newStatusCommand(), newSyncCommand(), newHoldCommand(), newResumeCommand(), newRollbackCommand(),
+		newDrainCommand(), newUndrainCommand(), newHandoverCommand(), newCleanupCommand(),
+	}
+}
+
+type agentFlags struct {
+	config                       agent.Config
+	sources                      sourceFlags
+	once, connectionSync         bool
+	sysctls, logFormat, logLevel *string
+}
+
+func newAgentCommand() *cobra.Command {
+	var f agentFlags
+	command := &cobra.Command{
+		Use:   "agent",
+		Short: "Keep this host equal to the sources",
+		Long: `Keep this host's IPVS table and VIPs equal to the sources.
+
+The agent restores its last good state, and then polls. SIGHUP makes it poll at
+once. It applies only the difference, and deletes only what it made or adopted.
+When it stops, the table keeps serving.`,
+		Example: "  vipsmith agent --source https://git.example.com/lb.git#main --token-file /etc/vipsmith/token\n  vipsmith agent --once --dry-run",
+		Args:    cobra.NoArgs,
+		RunE:    func(command *cobra.Command, _ []string) error { return f.run(command) },
+	}
+	f.register(command.Flags())
+	return command
+}
+
+func (f *agentFlags) register(flags *pflag.FlagSet) {
+	c := &f.config
+	f.sources.register(flags)
+	hostFlag(flags, &c.Host)
+	stateDirFlag(flags, &c.StateDir)
+	flags.BoolVar(&f.once, "once", false, "apply once; exit 0 only if the host has converged")
+	flags.BoolVar(&c.DryRun, "dry-run", false, "print the operations that are due, and change nothing")
+	durationFlag(flags, &c.Interval, "interval", agent.DefaultInterval, 10*time.Millisecond, "time between polls")
+	durationFlag(flags, &c.Resync, "resync", agent.DefaultResync, 10*time.Millisecond, "time between checks of the kernel for drift")
+	c.MaxRemoval = new(agent.DefaultMaxRemoval)
+	flags.Var(percentage{c.MaxRemoval}, "max-removal", "hold a commit that removes more than this share of the host's services or destinations")
+	flags.StringVar(&c.CheckDir, "check-dir", "", "`DIR` of the only programs that exec checks may run")
+	f.sysctls = choiceFlag(flags, "sysctls", "set the sysctls that the plan needs, or only report them", "set", "report")
+	flags.BoolVar(&f.connectionSync, "connection-sync", true, "share IPVS connections with the other gateways, so that they survive a failover")
+	flags.StringVar(&c.Listen, "listen", agent.DefaultListen, "`ADDRESS` for the status and metrics, or off; a bare port is on loopback")
+	flags.BoolVar(&c.DestinationMetrics, "destination-metrics", false, "also export traffic counters for each destination")
+	f.logFormat = choiceFlag(flags, "log-format", "format of the log", "text", "json")
+	f.logLevel = choiceFlag(flags, "log-level", "least important messages to log", "info", "debug", "warn", "error")
+}
+
+func (f *agentFlags) run(command *cobra.Command) (err error) {
+	// Until this is in place, a reload would end the process.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	// A log reader that goes away must not take the VIPs with it.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+	c := f.config
+	if c.Listen, err = listenAddress(c.Listen); err != nil {
+		return err
+	}
+	if c.Host, err = hostOrOwnName(c.Host); err != nil {
+		return err
+	}
+	c.Sources, c.Git, c.EvalTimeout, c.EvalMemory = f.sources.specs, f.sources.options, f.sources.limits.Timeout, f.sources.limits.Memory
+	c.ReportSysctls, c.NoConnectionSync = *f.sysctls == "report", !f.connectionSync
+	c.Poll, c.Output, c.Logger = hangups, os.Stdout, f.logger()
+	if !f.once {
+		return agent.Run(command.Context(), c)
+	}
+	err = agent.Once(command.Context(), c)
+	if invalid, ok := errors.AsType[*compile.InvalidError](err); ok {
+		fmt.Fprint(os.Stderr, invalid.Diagnostics)
+		return errors.New(err.Error())
+	}
+	return err
+}
+
+func (f *agentFlags) logger() *slog.Logger {
+	var level slog.Level
+	_ = level.UnmarshalText([]byte(*f.logLevel)) // the flag takes only these words
+	options := &slog.HandlerOptions{Level: level}
+	if *f.logFormat == "json" {
+		return slog.New(slog.NewJSONHandler(os.Stderr, options))
+	}
+	return slog.New(slog.NewTextHandler(os.Stderr, options))
+}
+
+// listenAddress opens the status to the network only if an address says so.
+func listenAddress(text string) (string, error) {
+	if text == "" || text == "off" {
+		return "", nil
+	}
+	if !strings.Contains(text, ":") {
+		text = ":" + text
+	}
+	host, port, err := net.SplitHostPort(text)
+	if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil {
+		return "", usageErrorf("--listen %q: write a port, an address such as 0.0.0.0:9747, or off", strings.TrimPrefix(text, ":"))
+	}
+	return net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port), nil
+}
+
+type percentage struct{ value *int }
+
+func (p percentage) Type() string   { return "percent" }
+func (p percentage) String() string { return strconv.Itoa(*p.value) }
+
+func (p percentage) Set(text string) error {
+	value, err := strconv.Atoi(strings.TrimSuffix(text, "%"))
+	if err != nil || value < 0 || value > 100 {
+		return errors.New("write a whole number from 0 to 100")
+	}
+	*p.value = value
+	return nil
+}

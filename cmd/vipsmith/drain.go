@@ -1,0 +1,91 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/vipsmith/vipsmith/internal/control"
+	"github.com/vipsmith/vipsmith/internal/serving"
+)
+
+func newDrainCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "drain {SERVICE/BACKEND | --address IP}",
+		Short: "Give a backend no new connections on this host",
+		Long: `Give a backend no new connections on this host, across restarts, until the drain
+expires or "vipsmith undrain". Its open connections go on. Drain it on every
+gateway that could become the master, or set weight: 0 in git.`,
+		Example: `  vipsmith drain web/a --wait
+  vipsmith drain --address 10.1.0.11 --for 30m --reason "kernel upgrade"`,
+	}
+	request, target := control.Request{Command: control.Drain}, targetFlags(command)
+	orderFlags(command, &request)
+	wait := command.Flags().Bool("wait", false, "show the connections left, until there are none")
+	return newRemote(command, 0, func(ctx context.Context, r *remote, args []string) (err error) {
+		if request.Target, err = target(args); err != nil {
+			return err
+		}
+		if err := r.tell(ctx, request); err != nil || !*wait {
+			return err
+		}
+		return waitUntilDrained(ctx, r, request.Target)
+	})
+}
+
+func waitUntilDrained(ctx context.Context, r *remote, target serving.Drain) error {
+	for shown := -1; ; {
+		reply, err := r.ask(ctx, control.Request{Command: control.Connections, Target: target})
+		if err != nil {
+			return err
+		}
+		if left := int(reply.Connections); left != shown {
+			shown = left
+			fmt.Println(count(left, "connection"), "left")
+		}
+		if shown == 0 {
+			return nil
+		}
+		if !pause(ctx, 500*time.Millisecond) {
+			return fmt.Errorf("%w, with %s left; the drain goes on", context.Cause(ctx), count(shown, "connection"))
+		}
+	}
+}
+
+func newUndrainCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "undrain {SERVICE/BACKEND | --address IP}",
+		Short: "End a drain",
+	}
+	target := targetFlags(command)
+	return newRemote(command, usualTimeout, func(ctx context.Context, r *remote, args []string) error {
+		drain, err := target(args)
+		if err != nil {
+			return err
+		}
+		return r.tell(ctx, control.Request{Command: control.Undrain, Target: drain})
+	})
+}
+
+func targetFlags(command *cobra.Command) func(args []string) (serving.Drain, error) {
+	command.Args = cobra.MaximumNArgs(1)
+	address := command.Flags().String("address", "", "every backend at this `IP`, in every service")
+	return func(args []string) (serving.Drain, error) {
+		if len(args) == 0 && *address != "" {
+			ip, err := netip.ParseAddr(*address)
+			if err != nil {
+				return serving.Drain{}, usageErrorf("--address %q is not an IP address: give one with no port", *address)
+			}
+			return serving.Drain{Address: ip.Unmap()}, nil
+		}
+		service, backend, _ := strings.Cut(append(args, "")[0], "/")
+		if service == "" || backend == "" || command.Flags().Changed("address") {
+			return serving.Drain{}, usageErrorf("give either SERVICE/BACKEND or --address IP")
+		}
+		return serving.Drain{Service: service, Backend: backend}, nil
+	}
+}

@@ -1,0 +1,205 @@
+// Package dataplane makes a host's kernel hold what is asked for: IPVS services,
+// static VIPs, source NAT, sysctls and the connection-sync daemon. It records a
+// thing as its own before it creates it, and deletes nothing else.
+package dataplane
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/vipsmith/vipsmith/internal/kernel"
+	"github.com/vipsmith/vipsmith/internal/snat"
+	"github.com/vipsmith/vipsmith/internal/state"
+	"github.com/vipsmith/vipsmith/render"
+)
+
+// Options are the settings of a Dataplane.
+type Options struct {
+	// DryRun reports the changes that are due, and makes none.
+	DryRun bool
+	// ReportSysctls warns of a setting that is needed, and leaves it as it is.
+	ReportSysctls  bool
+	ConnectionSync bool
+}
+
+// Dataplane is the kernel of the current network namespace. It is not safe for
+// concurrent use.
+type Dataplane struct {
+	options Options
+	network *kernel.Network
+	// ipvs is nil until the kernel has IPVS. Floating addresses need none.
+	ipvs *kernel.IPVS
+
+	dir      *state.Dir
+	owned    state.Owned
+	services map[render.Frontend]bool
+	// unsaved means that the record on disk still lists things that are gone.
+	unsaved bool
+
+	// table is what the kernel holds, as last read or written.
+	table render.Table
+	pairs []snat.Pair
+}
+
+// Open checks that the process may manage the network.
+func Open(options Options) (*Dataplane, error) {
+	network, err := kernel.OpenNetwork("")
+	if err != nil {
+		return nil, err
+	}
+	d := &Dataplane{options: options, network: network}
+	if !privileged() {
+		d.Close()
+		return nil, kernel.ErrNoPrivilege
+	}
+	if err := d.openIPVS(); err != nil && !errors.Is(err, kernel.ErrNoIPVS) {
+		d.Close()
+		return nil, err
+	}
+	return d, nil
+}
+
+func (d *Dataplane) openIPVS() (err error) {
+	if d.ipvs == nil {
+		d.ipvs, err = kernel.Open("")
+	}
+	return err
+}
+
+// Close leaves the kernel as it is.
+func (d *Dataplane) Close() {
+	_ = d.network.Close()
+	if d.ipvs != nil {
+		_ = d.ipvs.Close()
+	}
+}
+
+// Keep gives the dataplane its record, and the place to save it.
+func (d *Dataplane) Keep(dir *state.Dir, owned state.Owned) {
+	d.dir = dir
+	d.setOwned(owned)
+}
+
+func (d *Dataplane) setOwned(owned state.Owned) {
+	d.owned, d.services = owned, make(map[render.Frontend]bool, len(owned.Services))
+	for _, frontend := range owned.Services {
+		d.services[frontend] = true
+	}
+}
+
+// Owns reports whether an IPVS service is in the record.
+func (d *Dataplane) Owns(frontend render.Frontend) bool { return d.services[frontend] }
+
+// Ownership returns Owns as it stands now, for use by any goroutine.
+func (d *Dataplane) Ownership() func(render.Frontend) bool {
+	services := d.services
+	return func(frontend render.Frontend) bool { return services[frontend] }
+}
+
+// claim adds to the record. Unless it succeeds, the thing must not be created.
+func (d *Dataplane) claim(add func(*state.Owned)) error {
+	if d.options.DryRun {
+		return nil
+	}
+	owned := d.owned
+	add(&owned)
+	if err := d.dir.Save(&owned); err != nil {
+		return err
+	}
+	d.setOwned(owned)
+	d.unsaved = false
+	return nil
+}
+
+// disown forgets things that are gone, at once even if the disk is full.
+func (d *Dataplane) disown(remove func(*state.Owned)) {
+	if !d.options.DryRun {
+		owned := d.owned
+		remove(&owned)
+		d.setOwned(owned)
+		d.unsaved = true
+	}
+}
+
+// Claim records a plan's IPVS services as ours.
+func (d *Dataplane) Claim(plan *render.HostPlan) error {
+	var missing []render.Frontend
+	for i := range plan.Services {
+		if frontend := plan.Services[i].Frontend; !d.services[frontend] {
+			missing = append(missing, frontend)
+		}
+	}
+	if len(missing) == 0 {
+		return nil
+	}
+	return d.claim(func(owned *state.Owned) { owned.Services = slices.Concat(owned.Services, missing) })
+}
+
+// Report is the outcome of one Apply.
+type Report struct {
+	// Changes were made or, in a dry run, are due.
+	Changes []fmt.Stringer
+	// Settings are the sysctls that were changed.
+	Settings []string
+	// Failures keep the host from converging. Warnings do not.
+	Failures []error
+	Warnings []string
+	// Stale means that the table was not as last read, and has been read anew.
+	Stale bool
+}
+
+type change string
+
+func (c change) String() string { return string(c) }
+
+func (r *Report) fail(err error) {
+	if err != nil {
+		r.Failures = append(r.Failures, err)
+	}
+}
+
+// record notes each operation as a change or as a failure.
+func record[O fmt.Stringer](r *Report, operations []O, err error) {
+	failures := kernel.Failures(err)
+	if err != nil && len(failures) == 0 {
+		r.fail(err)
+		return
+	}
+	for i, operation := range operations {
+		if len(failures) > 0 && failures[0].Index == i {
+			r.fail(failures[0])
+			failures = failures[1:]
+		} else {
+			r.Changes = append(r.Changes, operation)
+		}
+	}
+}
+
+// Apply makes the kernel hold a table, which is some state of the plan. Only a
+// thorough call also looks after what depends on the plan alone. One failure
+// does not stop the rest.
+func (d *Dataplane) Apply(ctx context.Context, plan *render.HostPlan, table render.Table, thorough bool) *Report {
+	report := &Report{}
+	pairs := snatPairs(plan, table)
+	if thorough {
+		d.applySysctls(ctx, plan, report)
+		// A sync daemon and a destination of the other family exclude each other.
+		d.stopUnwantedSync(ctx, plan, report)
+	}
+	// A connection that started without source NAT would never get its replies.
+	if thorough || !slices.Equal(pairs, d.pairs) {
+		d.applySNAT(ctx, pairs, report)
+	}
+	d.applyTable(ctx, plan, table, report)
+	if thorough {
+		d.applyAddresses(ctx, plan, report)
+		d.applyLeases(ctx, plan, report)
+		d.startSync(ctx, plan, report)
+	}
+	if d.unsaved {
+		report.fail(d.claim(func(*state.Owned) {}))
+	}
+	return report
+}

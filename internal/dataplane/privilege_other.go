@@ -1,0 +1,5 @@
+//go:build !linux
+
+package dataplane
+
+func privileged() bool { return false }

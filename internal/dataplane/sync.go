@@ -1,0 +1,103 @@
+package dataplane
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+	"net/netip"
+	"slices"
+
+	"github.com/vipsmith/vipsmith/internal/kernel"
+	"github.com/vipsmith/vipsmith/internal/state"
+	"github.com/vipsmith/vipsmith/render"
+	"github.com/vipsmith/vipsmith/topology"
+)
+
+var syncGroup6 = netip.MustParseAddrPort("[ff02::81]:8848")
+
+// wantedSync returns the daemons that share connections with the other gateways.
+// Both directions always run, so that they need not follow the VRRP roles. A
+// host can have only one pair, so its ID is the cluster's and not a pool's.
+func (d *Dataplane) wantedSync(ctx context.Context, plan *render.HostPlan) ([]kernel.SyncDaemon, error) {
+	shared := slices.IndexFunc(plan.Routers, func(r render.Router) bool { return len(r.Peers) > 0 })
+	if !d.options.ConnectionSync || shared < 0 || len(plan.Services) == 0 {
+		return nil, nil
+	}
+	if crossesFamilies(plan) {
+		return nil, kernel.ErrCrossFamilySync
+	}
+	link, err := d.interfaceOr(ctx, plan, plan.Routers[shared].Interface)
+	if err != nil {
+		return d.owned.SyncDaemons, err
+	}
+	daemon := kernel.SyncDaemon{Interface: link, ID: uint8(crc32.ChecksumIEEE([]byte(plan.Gateway.Cluster))%255 + 1)}
+	if plan.Gateway.Address.Is6() {
+		daemon.Group = syncGroup6
+	}
+	sender, receiver := daemon, daemon
+	sender.State, receiver.State = kernel.SyncMaster, kernel.SyncBackup
+	return []kernel.SyncDaemon{sender.WithDefaults(), receiver.WithDefaults()}, nil
+}
+
+func crossesFamilies(plan *render.HostPlan) bool {
+	return slices.ContainsFunc(plan.Services, func(service render.Service) bool {
+		return slices.ContainsFunc(service.Backends, func(backend render.Backend) bool {
+			return topology.FamilyOf(backend.Destination().Addr()) != service.Frontend.Family
+		})
+	})
+}
+
+func (d *Dataplane) stopUnwantedSync(ctx context.Context, plan *render.HostPlan, report *Report) {
+	wanted, _ := d.wantedSync(ctx, plan)
+	unwanted := without(d.owned.SyncDaemons, setOf(wanted))
+	if len(unwanted) == 0 || d.ipvs == nil {
+		return
+	}
+	running, err := d.ipvs.SyncDaemons(ctx)
+	for _, daemon := range unwanted {
+		if err == nil && slices.Contains(running, daemon) {
+			if !d.options.DryRun {
+				err = d.ipvs.StopSync(ctx, daemon.State)
+			}
+			report.Changes = append(report.Changes, change("stop "+daemon.String()))
+		}
+	}
+	if report.fail(err); err == nil {
+		d.disown(func(owned *state.Owned) { owned.SyncDaemons = without(owned.SyncDaemons, setOf(unwanted)) })
+	}
+}
+
+// startSync only warns, since new connections fail over without it.
+func (d *Dataplane) startSync(ctx context.Context, plan *render.HostPlan, report *Report) {
+	wanted, err := d.wantedSync(ctx, plan)
+	if err == nil && len(wanted) > 0 && d.ipvs != nil {
+		err = d.startDaemons(ctx, wanted, report)
+	}
+	if err != nil {
+		report.Warnings = append(report.Warnings, fmt.Sprintf("established connections may not survive a failover: %v", err))
+	}
+}
+
+func (d *Dataplane) startDaemons(ctx context.Context, wanted []kernel.SyncDaemon, report *Report) error {
+	running, err := d.ipvs.SyncDaemons(ctx)
+	if err != nil {
+		return err
+	}
+	if foreign := without(running, setOf(wanted)); len(foreign) > 0 {
+		return fmt.Errorf("something else runs the %s: stop it, or give --connection-sync=false", foreign[0])
+	}
+	if missing := without(wanted, setOf(d.owned.SyncDaemons)); len(missing) > 0 {
+		if err := d.claim(func(owned *state.Owned) { owned.SyncDaemons = slices.Concat(owned.SyncDaemons, missing) }); err != nil {
+			return err
+		}
+	}
+	for _, daemon := range without(wanted, setOf(running)) {
+		if !d.options.DryRun {
+			if err := d.ipvs.StartSync(ctx, daemon); err != nil {
+				return err
+			}
+		}
+		report.Changes = append(report.Changes, change("start "+daemon.String()))
+	}
+	return nil
+}

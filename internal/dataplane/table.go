@@ -1,0 +1,149 @@
+package dataplane
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/vipsmith/vipsmith/internal/kernel"
+	"github.com/vipsmith/vipsmith/internal/snat"
+	"github.com/vipsmith/vipsmith/internal/state"
+	"github.com/vipsmith/vipsmith/reconcile"
+	"github.com/vipsmith/vipsmith/render"
+)
+
+// Table returns what the kernel holds, foreign services too, as last read or
+// written. The result never changes.
+func (d *Dataplane) Table() render.Table { return d.table }
+
+// Read reads the table anew. It returns the operations that would undo what
+// others have done to our services since the last read or write.
+func (d *Dataplane) Read(ctx context.Context) (drift []reconcile.Operation, err error) {
+	if err := d.openIPVS(); errors.Is(err, kernel.ErrNoIPVS) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	observed, err := d.ipvs.Table(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the IPVS table: %w", err)
+	}
+	ours := slices.DeleteFunc(slices.Clone(d.table), func(s render.VirtualService) bool { return !d.Owns(s.Frontend) })
+	d.table = observed
+	return reconcile.Diff(ours, observed, d.Owns), nil
+}
+
+func (d *Dataplane) applyTable(ctx context.Context, plan *render.HostPlan, desired render.Table, report *Report) {
+	if d.ipvs == nil && len(plan.Services) > 0 {
+		report.fail(kernel.ErrNoIPVS)
+		return
+	}
+	if err := d.Claim(plan); err != nil {
+		report.fail(err)
+		desired = d.withoutNewServices(desired)
+	}
+	operations := reconcile.Diff(desired, d.table, d.Owns)
+	if d.options.DryRun {
+		record(report, operations, nil)
+		return
+	}
+	if len(operations) > 0 {
+		err := d.ipvs.Apply(ctx, operations)
+		if record(report, operations, err); err == nil {
+			d.table = slices.Concat(desired, reconcile.Foreign(desired, d.table, d.Owns))
+		} else {
+			_, err := d.Read(ctx)
+			report.fail(err)
+			report.Stale = true
+		}
+	}
+	d.disownDeletedServices(plan)
+}
+
+func (d *Dataplane) withoutNewServices(desired render.Table) render.Table {
+	present := frontendsOf(d.table)
+	return slices.DeleteFunc(slices.Clone(desired), func(s render.VirtualService) bool { return !present[s.Frontend] && !d.Owns(s.Frontend) })
+}
+
+func frontendsOf(table render.Table) map[render.Frontend]bool {
+	frontends := make(map[render.Frontend]bool, len(table))
+	for _, service := range table {
+		frontends[service.Frontend] = true
+	}
+	return frontends
+}
+
+// Whoever creates a deleted service again must be able to keep it.
+func (d *Dataplane) disownDeletedServices(plan *render.HostPlan) {
+	needed := frontendsOf(d.table)
+	for i := range plan.Services {
+		needed[plan.Services[i].Frontend] = true
+	}
+	gone := func(frontend render.Frontend) bool { return !needed[frontend] }
+	if slices.ContainsFunc(d.owned.Services, gone) {
+		d.disown(func(owned *state.Owned) { owned.Services = slices.DeleteFunc(slices.Clone(owned.Services), gone) })
+	}
+}
+
+// Traffic reads the counters of those of the services that exist.
+func (d *Dataplane) Traffic(ctx context.Context, frontends []render.Frontend) ([]kernel.ServiceStats, error) {
+	var traffic []kernel.ServiceStats
+	for _, frontend := range frontends {
+		if d.ipvs == nil {
+			break
+		}
+		stats, exists, err := d.ipvs.StatsOf(ctx, frontend)
+		if err != nil {
+			return nil, fmt.Errorf("cannot read the connections of %s: %w", frontend, err)
+		}
+		if exists {
+			traffic = append(traffic, stats)
+		}
+	}
+	return traffic, nil
+}
+
+func snatPairs(plan *render.HostPlan, table render.Table) []snat.Pair {
+	masqueraded := map[render.Frontend]bool{}
+	for i := range plan.Services {
+		if plan.Services[i].SNAT {
+			masqueraded[plan.Services[i].Frontend] = true
+		}
+	}
+	var pairs []snat.Pair
+	for _, service := range table {
+		if masqueraded[service.Frontend] {
+			pairs = append(pairs, snat.Pairs(service)...)
+		}
+	}
+	return pairs
+}
+
+func (d *Dataplane) applySNAT(ctx context.Context, pairs []snat.Pair, report *Report) {
+	if len(pairs) == 0 && !d.owned.SNAT {
+		d.pairs = nil
+		return
+	}
+	if !d.owned.SNAT {
+		if err := d.claim(func(owned *state.Owned) { owned.SNAT = true }); err != nil {
+			report.fail(err)
+			return
+		}
+	}
+	apply := snat.Table{}.Apply
+	if d.options.DryRun {
+		apply = snat.Table{}.Diff
+	}
+	done, err := apply(ctx, pairs)
+	if err != nil {
+		report.fail(err)
+		return
+	}
+	if d.pairs = pairs; done != (snat.Change{}) {
+		report.Changes = append(report.Changes, done)
+	}
+	if len(pairs) == 0 {
+		d.disown(func(owned *state.Owned) { owned.SNAT = false })
+	}
+}

@@ -1,0 +1,182 @@
+// Package serving decides what a host's IPVS table should hold right now: its
+// plan, less the backends that are unhealthy or drained, plus the removed ones
+// whose connections have yet to end. It does no I/O and reads no clock.
+package serving
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/vipsmith/vipsmith/internal/health"
+	"github.com/vipsmith/vipsmith/render"
+)
+
+// A Drain is an operator's order to give a backend no new connections. It names
+// either a service and a backend, or an address in every service.
+type Drain struct {
+	Service string     `json:"service,omitzero"`
+	Backend string     `json:"backend,omitzero"`
+	Address netip.Addr `json:"address,omitzero"`
+	Reason  string     `json:"reason,omitzero"`
+	Since   time.Time  `json:"since"`
+	// Until is zero for a drain that lasts until it is undone.
+	Until time.Time `json:"until,omitzero"`
+}
+
+// Target names what is drained, as an operator writes it.
+func (d Drain) Target() string {
+	if d.Address.IsValid() {
+		return d.Address.String()
+	}
+	return d.Service + "/" + d.Backend
+}
+
+// Covers reports whether the drain applies to a backend of a service.
+func (d Drain) Covers(service *render.Service, backend *render.Backend) bool {
+	if d.Address.IsValid() {
+		return d.Address == backend.Address.Addr() || d.Address == backend.Via.Addr()
+	}
+	return d.Service == service.Name && d.Backend == backend.Name
+}
+
+// Input is everything that the table depends on.
+type Input struct {
+	Now  time.Time
+	Plan *render.HostPlan
+	// Current is what the kernel holds.
+	Current render.Table
+	// Health is Up for a backend with no check.
+	Health func(*render.Backend) health.State
+	Drains []Drain
+}
+
+func (in Input) weightIn(service *render.Service) func(*render.Backend) uint32 {
+	return func(backend *render.Backend) uint32 {
+		if in.Health(backend) != health.Up || slices.ContainsFunc(in.Drains, func(d Drain) bool { return d.Covers(service, backend) }) {
+			return 0
+		}
+		return backend.Weight
+	}
+}
+
+// Memory is what one decision leaves for the next. It is meant to be saved.
+type Memory struct {
+	Departures []*Departure `json:"departures,omitempty"`
+	Quorums    []Quorum     `json:"quorums,omitempty"`
+}
+
+// Quorum is the standing of a service that has hysteresis, or is below its quorum.
+type Quorum struct {
+	Frontend render.Frontend `json:"frontend"`
+	Reached  bool            `json:"reached"`
+}
+
+// decision is one call of Table.
+type decision struct {
+	Input
+	departures map[place]*Departure
+	quorums    map[render.Frontend]bool
+	next       Memory
+}
+
+// Table returns the table to apply, and updates the memory.
+func (m *Memory) Table(in Input) render.Table {
+	d := decision{Input: in, departures: map[place]*Departure{}, quorums: map[render.Frontend]bool{}}
+	for _, departure := range m.Departures {
+		d.departures[place{departure.Frontend, departure.Address}] = departure
+	}
+	for _, quorum := range m.Quorums {
+		d.quorums[quorum.Frontend] = quorum.Reached
+	}
+	current := make(map[render.Frontend][]render.Destination, len(in.Current))
+	for _, service := range in.Current {
+		current[service.Frontend] = service.Destinations
+	}
+	table := make(render.Table, 0, len(in.Plan.Services))
+	for i := range in.Plan.Services {
+		service := &in.Plan.Services[i]
+		if virtual, exists := d.service(service, current[service.Frontend]); exists {
+			table = append(table, virtual)
+		}
+	}
+	*m = d.next
+	return table
+}
+
+func (d *decision) service(service *render.Service, current []render.Destination) (render.VirtualService, bool) {
+	var undecided, anyUp bool
+	for i := range service.Backends {
+		state := d.Health(&service.Backends[i])
+		undecided, anyUp = undecided || state == health.Unknown, anyUp || state == health.Up
+	}
+	weightOf := d.weightIn(service)
+	hasQuorum := d.hasQuorum(service, service.Weight(weightOf), undecided)
+
+	var destinations []render.Destination
+	var leaving int
+	if undecided && !hasQuorum && len(current) > 0 {
+		// A commit may swap every backend. The old ones serve until the new ones have answered.
+		destinations, leaving = withMissing(current, service.Destinations(weightOf, true)), len(current)
+	} else {
+		destinations, leaving = d.withDepartures(service, service.Destinations(weightOf, hasQuorum), current)
+	}
+	if service.RemoveIfEmpty && leaving == 0 && (!anyUp || len(destinations) == 0) {
+		return render.VirtualService{}, false
+	}
+	virtual := render.VirtualService{Frontend: service.Frontend, Scheduling: service.Scheduling, Destinations: destinations}
+	// The flag must outlast the last such destination, since edits come before deletions.
+	if hashes := service.Scheduler == "sh" || service.Scheduler == "mh"; hashes && (hasIdle(destinations) || hasIdle(current)) {
+		virtual.Flags |= fallbackFlag
+	}
+	return virtual, true
+}
+
+// Without this flag, sh and mh refuse the clients that hash to a weight of 0.
+const fallbackFlag = 1
+
+func hasIdle(destinations []render.Destination) bool {
+	return slices.ContainsFunc(destinations, func(d render.Destination) bool { return d.Weight == 0 })
+}
+
+// MayDropFallbackFlag reports whether a change of the table took the last idle
+// destination from a service that hashes, so that the next table may differ.
+func MayDropFallbackFlag(before, after render.Table) bool {
+	idle := map[render.Frontend]bool{}
+	for _, service := range before {
+		if service.Flags&fallbackFlag != 0 && hasIdle(service.Destinations) {
+			idle[service.Frontend] = true
+		}
+	}
+	return len(idle) > 0 && slices.ContainsFunc(after, func(s render.VirtualService) bool { return idle[s.Frontend] && !hasIdle(s.Destinations) })
+}
+
+func withMissing(current, planned []render.Destination) []render.Destination {
+	present := addressesOf(current)
+	return slices.Concat(current, slices.DeleteFunc(planned, func(d render.Destination) bool { return present[d.Address] }))
+}
+
+func addressesOf(destinations []render.Destination) map[netip.AddrPort]bool {
+	addresses := make(map[netip.AddrPort]bool, len(destinations))
+	for _, destination := range destinations {
+		addresses[destination.Address] = true
+	}
+	return addresses
+}
+
+// hasQuorum applies the hysteresis as keepalived does: a quorum is lost below
+// quorum-hysteresis, and regained at quorum+hysteresis.
+func (d *decision) hasQuorum(service *render.Service, weight uint64, undecided bool) bool {
+	quorum, margin := uint64(service.Quorum), uint64(service.Hysteresis)
+	had, known := d.quorums[service.Frontend]
+	reached := weight >= quorum
+	if known && had {
+		reached = weight+margin >= quorum
+	} else if known {
+		reached = weight >= quorum+margin
+	}
+	if (known || !undecided) && (margin > 0 || !reached) {
+		d.next.Quorums = append(d.next.Quorums, Quorum{service.Frontend, reached})
+	}
+	return reached
+}

@@ -1,0 +1,10 @@
+//go:build !unix
+
+package state
+
+import (
+	"errors"
+	"os"
+)
+
+func lock(string) (*os.File, error) { return nil, errors.ErrUnsupported }

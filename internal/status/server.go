@@ -1,0 +1,75 @@
+package status
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/vipsmith/vipsmith/internal/health"
+	"github.com/vipsmith/vipsmith/internal/kernel"
+)
+
+// An Agent answers at any time, even while its loop is stuck.
+type Agent interface {
+	Status() *Status
+	// Alive fails if the agent should be restarted.
+	Alive() error
+	// Ready fails unless the kernel holds a plan.
+	Ready() error
+	// Traffic reads the counters of every IPVS service.
+	Traffic(ctx context.Context) ([]kernel.ServiceStats, error)
+	Probes() health.Counters
+}
+
+// MetricOptions add to the metrics that follow from an agent's status.
+type MetricOptions struct {
+	// Destinations adds traffic counters for each destination.
+	Destinations bool
+	ApplyTime    prometheus.Histogram
+}
+
+// NewApplyTime returns the histogram for MetricOptions.
+func NewApplyTime() prometheus.Histogram {
+	return prometheus.NewHistogram(prometheus.HistogramOpts{
+		Name:    "vipsmith_apply_duration_seconds",
+		Help:    "Time taken by each apply that changed the kernel.",
+		Buckets: prometheus.ExponentialBuckets(0.001, 4, 9),
+	})
+}
+
+// NewServer returns a read-only server of an agent's status, health and metrics.
+func NewServer(agent Agent, options MetricOptions) *http.Server {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(
+		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		options.ApplyTime, collector{agent, options.Destinations},
+	)
+	mux := http.NewServeMux()
+	mux.Handle("GET /{$}", http.RedirectHandler("status", http.StatusFound))
+	mux.HandleFunc("GET /status", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		_ = json.NewEncoder(w).Encode(agent.Status()) // the client has gone
+	})
+	mux.Handle("GET /healthz", probe(agent.Alive))
+	mux.Handle("GET /readyz", probe(agent.Ready))
+	// Reading a large table's counters is work for the kernel.
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
+	return &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: 2 * time.Minute, IdleTimeout: 5 * time.Minute}
+}
+
+func probe(check func() error) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		if err := check(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		} else {
+			fmt.Fprintln(w, "ok")
+		}
+	}
+}

@@ -1,0 +1,243 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+
+	"github.com/vipsmith/vipsmith/internal/health"
+	"github.com/vipsmith/vipsmith/internal/vrrp"
+)
+
+// Printable keeps text from a repository, a backend or an operator on one line,
+// and from driving the terminal.
+func Printable(text string) string {
+	var escaped strings.Builder
+	for _, r := range text {
+		if unicode.IsPrint(r) {
+			escaped.WriteRune(r)
+		} else {
+			escaped.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return escaped.String()
+}
+
+// table prints aligned columns.
+type table struct {
+	*tabwriter.Writer
+	now time.Time
+}
+
+func (t table) row(cells ...string) {
+	for i := range cells {
+		cells[i] = Printable(cells[i])
+	}
+	fmt.Fprintln(t, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
+}
+
+// section ends the columns of the rows before it.
+func (t table) section(headings ...string) {
+	fmt.Fprintln(t)
+	t.row(headings...)
+}
+
+func (t table) ago(then time.Time) string {
+	return max(0, t.now.Sub(then)).Round(time.Second).String() + " ago"
+}
+
+func (t table) until(end time.Time, otherwise string) string {
+	if end.IsZero() {
+		return otherwise
+	}
+	return "for another " + max(0, end.Sub(t.now)).Round(time.Second).String()
+}
+
+func (t table) commit(c Commit) string {
+	if c.Subject == "" {
+		return c.Commit + ", " + t.ago(c.Time)
+	}
+	return fmt.Sprintf("%s %q, %s", c.Commit, c.Subject, t.ago(c.Time))
+}
+
+// WriteText prints the status for a person.
+func (s *Status) WriteText(w io.Writer) error {
+	t := table{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0), s.Time}
+	s.writeSources(t)
+	s.writeHost(t)
+	s.writeRouters(t)
+	s.writeServices(t)
+	return t.Flush()
+}
+
+func (s *Status) writeSources(t table) {
+	t.row("host", s.Host)
+	for _, source := range s.Sources {
+		t.row("source", source)
+	}
+	switch attempt := s.LastAttempt; {
+	case attempt == nil:
+		t.row("last attempt", "none yet")
+	case attempt.Error != "":
+		t.row("last attempt", fmt.Sprintf("%s, failed (%d in a row): %s", t.ago(attempt.Time), attempt.Failures, attempt.Error))
+	default:
+		t.row("last attempt", t.ago(attempt.Time))
+	}
+	if s.LastSuccess == nil {
+		t.row("last success", "none yet")
+	} else {
+		t.row("last success", t.ago(*s.LastSuccess))
+	}
+	if s.Applied == nil {
+		t.row("applied", "nothing")
+	} else {
+		t.row("applied", t.commit(*s.Applied))
+	}
+	if s.Rewritten != nil {
+		t.row("history rewritten", t.commit(*s.Rewritten))
+	}
+	if s.Held != nil {
+		t.row("held", t.commit(s.Held.Commit))
+		t.row("", s.Held.Reason)
+	}
+	if s.Rejected != nil {
+		t.row("rejected", t.commit(s.Rejected.Commit))
+		for line := range strings.Lines(cmp.Or(s.Rejected.Diagnostics.String(), s.Rejected.Reason)) {
+			t.row("", strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "    "))
+		}
+	}
+}
+
+func (s *Status) writeHost(t table) {
+	switch {
+	case s.DryRun && s.Converged:
+		t.row("kernel", "equal to the plan (dry run)")
+	case s.DryRun:
+		t.row("kernel", "differs from the plan (dry run)")
+	case s.Converged:
+		t.row("kernel", "converged")
+	default:
+		t.row("kernel", "not converged")
+	}
+	for _, failure := range s.Failures {
+		t.row("failure", failure)
+	}
+	for _, warning := range s.Warnings {
+		t.row("warning", warning)
+	}
+	if s.Drift != nil {
+		t.row("drift", fmt.Sprintf("%d found %s, %d since the start", s.Drift.Count, t.ago(s.Drift.Time), s.Counters.Drift))
+		for _, operation := range s.Drift.Operations {
+			t.row("", operation)
+		}
+	}
+	if s.Hold != nil {
+		t.row("hold", withReason(t.until(s.Hold.Until, "until resume"), s.Hold.Reason))
+	}
+	if s.HandedOver {
+		t.row("handover", "holding no VRRP address until resume")
+	}
+	for _, drain := range s.Drains {
+		t.row("drain", withReason(drain.Target()+" "+t.until(drain.Until, "until undrain"), drain.Reason))
+	}
+	for _, service := range s.Foreign {
+		t.row("foreign", service)
+	}
+}
+
+func withReason(text, reason string) string {
+	if reason == "" {
+		return text
+	}
+	return text + ": " + reason
+}
+
+func (s *Status) writeRouters(t table) {
+	if len(s.Routers) > 0 {
+		t.section("POOL", "VRID", "ROLE", "SINCE", "MASTER", "VIPS", "NOTE")
+	}
+	for _, router := range s.Routers {
+		master := "-"
+		if router.Role == vrrp.Master {
+			master = "this host"
+		} else if router.Master.IsValid() {
+			master = router.Master.String()
+		}
+		t.row(router.Pool, fmt.Sprintf("%d %s", router.VRID, router.Family), string(router.Role), t.ago(router.Since), master, listVIPs(router), routerNote(t, router))
+	}
+}
+
+func listVIPs(router Router) string {
+	const mostShown = 3
+	var vips []string
+	for _, vip := range router.VIPs[:min(len(router.VIPs), mostShown)] {
+		vips = append(vips, vip.IP.String())
+	}
+	if len(router.VIPs) > mostShown {
+		vips = append(vips, fmt.Sprintf("and %d more", len(router.VIPs)-mostShown))
+	}
+	return strings.Join(vips, " ")
+}
+
+func routerNote(t table, router Router) string {
+	var notes []string
+	if problem := cmp.Or(router.Fault, router.VIPError); problem != "" {
+		notes = append(notes, problem)
+	}
+	if !router.Ready {
+		notes = append(notes, "waiting for its table and checks")
+	}
+	for _, sighting := range []struct {
+		what string
+		vrrp.Sighting
+	}{{"foreign router", router.LastForeign}, {"other VIPs from", router.LastMismatch}, {"invalid advert from", router.LastInvalid}} {
+		if sighting.Address.IsValid() {
+			notes = append(notes, withReason(fmt.Sprintf("%s %s, %s", sighting.what, sighting.Address, t.ago(sighting.At)), sighting.Detail))
+		}
+	}
+	return strings.Join(notes, "; ")
+}
+
+func (s *Status) writeServices(t table) {
+	if len(s.Services) > 0 {
+		t.section("SERVICE", "FRONTEND", "BACKEND", "ADDRESS", "WEIGHT", "STATE")
+	}
+	for _, service := range s.Services {
+		if len(service.Backends) == 0 {
+			t.row(service.Name, service.Frontend, "-", "-", "-", "no backends")
+		}
+		for _, backend := range service.Backends {
+			t.row(service.Name, service.Frontend, backend.Name, backend.Address.String(), strconv.Itoa(int(backend.Weight)), describeBackend(service, backend))
+		}
+		for _, leaving := range service.Leaving {
+			t.row(service.Name, service.Frontend, "-", leaving.Address.String(), "0",
+				fmt.Sprintf("removed, draining %s at most; connections left: %d", t.until(leaving.Deadline, ""), leaving.Connections))
+		}
+	}
+}
+
+func describeBackend(service Service, backend Backend) string {
+	words := []string{"unchecked"}
+	if backend.Health != nil {
+		words[0] = backend.Health.State.String()
+	}
+	switch {
+	case backend.Drained:
+		words = append(words, "drained")
+	case backend.Fallback && backend.Serving:
+		words = append(words, "serving as fallback")
+	case backend.Fallback:
+		words = append(words, "fallback")
+	case !service.Quorum && (backend.Health == nil || backend.Health.State == health.Up):
+		words = append(words, "below quorum")
+	}
+	if backend.Health == nil {
+		return strings.Join(words, ", ")
+	}
+	return withReason(strings.Join(words, ", "), backend.Health.LastError)
+}
