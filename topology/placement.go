@@ -101,9 +101,7 @@ func (r *resolver) place(o object) *placement {
 		var service Service
 		here, herePins := o, pins
 		if entry := perPoolEntry(o, pool); entry != nil {
-			node, found := placedIn(o.Node, entry)
-			r.found = append(r.found, found...)
-			here = object{node, serviceShape}
+			here, service = r.resolveEntry(o, entry, pool)
 			if entry.Field("vip") != nil {
 				herePins = pinsOf(here)
 				if !r.pinsArePlaced(here, herePins, []*Pool{pool}) {
@@ -112,7 +110,6 @@ func (r *resolver) place(o object) *placement {
 			} else if !here.has("vip") {
 				herePins = nil
 			}
-			service = *r.resolveBehavior(here)
 		} else {
 			if shared == nil {
 				shared = r.resolveBehavior(o)
@@ -129,6 +126,19 @@ func (r *resolver) place(o object) *placement {
 		r.warnOfIdleBackends(result.services)
 	}
 	return result
+}
+
+// resolveEntry returns a service as its perPool entry makes it.
+func (r *resolver) resolveEntry(o object, entry *Node, pool *Pool) (object, Service) {
+	before := len(r.found)
+	node, found := placedIn(o.Node, entry)
+	r.found = append(r.found, found...)
+	here := object{node, serviceShape}
+	service := r.resolveBehavior(here)
+	if r.only != nil && !slices.Contains(r.only.Pools, pool) {
+		r.found = r.found[:before]
+	}
+	return here, *service
 }
 
 func perPoolEntry(service object, pool *Pool) *Node {

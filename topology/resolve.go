@@ -15,6 +15,13 @@ import (
 // If any layer or the result has errors, the topology holds only the objects
 // that are sound. That is enough to find more errors, but must not be applied.
 func Resolve(merged Merged) (*Topology, Diagnostics) {
+	return ResolveFor(merged, "")
+}
+
+// ResolveFor resolves a merge that only the named gateway applies. What its own
+// layers would break elsewhere is no error, so the result is good only for that
+// gateway. An empty name stands for all of them.
+func ResolveFor(merged Merged, gateway string) (*Topology, Diagnostics) {
 	root := object{merged.Root(), rootShape}
 	r := &resolver{
 		root:      root,
@@ -34,6 +41,7 @@ func Resolve(merged Merged) (*Topology, Diagnostics) {
 	r.resolveClusters()
 	r.resolvePools()
 	r.resolveGateways()
+	r.only = r.topology.Gateway(gateway)
 	r.resolveSegments()
 	r.resolveNeighbors()
 	r.resolveRoutes()
@@ -48,6 +56,8 @@ type resolver struct {
 	partial  bool
 	topology *Topology
 	found    Diagnostics
+	// only is the one gateway that applies the merge, if there is one.
+	only *Gateway
 
 	clusters map[string]*Cluster
 	pools    map[string]*Pool

@@ -25,6 +25,9 @@ func (r *resolver) resolveRoutes() {
 			if len(route.gateways) == 0 {
 				r.warnOfNoGateway(who, o)
 			}
+			if r.only != nil && !route.gateways[r.only] {
+				continue
+			}
 		}
 		if r.prefixIsFree(route, byPrefix[prefix]) {
 			byPrefix[prefix] = append(byPrefix[prefix], route)

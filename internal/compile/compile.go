@@ -73,7 +73,7 @@ func (c *Compiler) Host(ctx context.Context, sources *Sources, host string) (*re
 		return nil, nil, &UnknownHostError{Host: host, Nearest: nearestGateway(r.fleet, host)}
 	}
 	r.checkHostLayerName(host)
-	plan := r.plan(host, r.viewOf(host))
+	plan := r.plan(host, r.newView(host))
 	if err := r.failure(); err != nil {
 		return nil, nil, err
 	}
@@ -141,7 +141,7 @@ func (c *Compiler) start(ctx context.Context, sources *Sources, update *alloc.Op
 	for _, files := range sources.layers {
 		r.merged = r.with(r.merged, c.layer(files, &r.found))
 	}
-	r.fleet = r.resolve(r.merged)
+	r.fleet = r.resolve(r.merged, "")
 	r.fleetIsValid = !r.found.HasErrors()
 	r.assign(update)
 	r.report(render.CheckPools(r.fleet, r.values))
@@ -157,8 +157,8 @@ func (r *run) with(merged topology.Merged, layer *topology.Layer) topology.Merge
 	return next
 }
 
-func (r *run) resolve(merged topology.Merged) *topology.Topology {
-	resolved, found := topology.Resolve(merged)
+func (r *run) resolve(merged topology.Merged, host string) *topology.Topology {
+	resolved, found := topology.ResolveFor(merged, host)
 	r.report(found)
 	return resolved
 }

@@ -13,17 +13,22 @@ type view struct {
 	topology *topology.Topology
 }
 
+// viewOf lets the hosts that have no layer of their own share one view.
 func (r *run) viewOf(host string) *view {
-	if files := r.sources.hosts[host]; files != nil {
-		return r.newView(append([]*topology.Layer{r.compiler.layer(files, &r.found)}, r.further...))
+	if r.sources.hosts[host] != nil {
+		return r.newView(host)
 	}
 	if r.common == nil {
-		r.common = r.newView(r.further)
+		r.common = r.newView("")
 	}
 	return r.common
 }
 
-func (r *run) newView(layers []*topology.Layer) *view {
+func (r *run) newView(host string) *view {
+	layers := r.further
+	if files := r.sources.hosts[host]; files != nil {
+		layers = append([]*topology.Layer{r.compiler.layer(files, &r.found)}, layers...)
+	}
 	v := &view{merged: r.merged, topology: r.fleet}
 	if len(layers) == 0 {
 		return v
@@ -33,7 +38,7 @@ func (r *run) newView(layers []*topology.Layer) *view {
 	}
 	changes := v.merged.CheckLocal(r.merged)
 	if r.report(changes); !changes.HasErrors() {
-		v.topology = r.resolve(v.merged)
+		v.topology = r.resolve(v.merged, host)
 	}
 	return v
 }
