@@ -57,9 +57,9 @@ import "net"
 	#Object
 
 	// Its name. Default: `"cluster-gateway-config"`.
-	name?: string
+	name?: #KubernetesName
 	// Its namespace. Default: `"default"`.
-	namespace?: string
+	namespace?: #KubernetesLabel
 	// `"addresses"` lists the neighbors' addresses; `"fornax"` lists name=address
 	// pairs, and adds gateway_name. Default: `"addresses"`.
 	format?: "addresses" | "fornax"
@@ -131,7 +131,7 @@ import "net"
 	// The interface that carries advertisements. Default: the pool's.
 	interface?: #Interface
 	// A file on each gateway that holds the version 2 password.
-	passwordFile?: =~"^/."
+	passwordFile?: =~"^/[^[:cntrl:]]+$"
 	// VRIDs that foreign routers use on this segment. They are never allocated.
 	excludeVRIDs?: [...#VRID]
 }
@@ -169,8 +169,9 @@ import "net"
 
 	// A label selector for the gateways that run it. Default: all.
 	gatewaySelector?: string
-	// Pinned VIPs, written like a pool's addresses. A pool that holds none of a
-	// family gives an automatic one.
+	// Pinned VIPs, at most 4096, written like a pool's addresses; here a prefix
+	// gives all of its addresses. A pool that holds none of a family gives an
+	// automatic one.
 	vip?: #AddressList
 	// Use the VIPs of another service, in place of vip. With no choice of pools,
 	// it runs wherever that service does.
@@ -268,9 +269,9 @@ import "net"
 	#Object
 
 	// Its namespace. Default: `"default"`.
-	namespace?: string
+	namespace?: #KubernetesLabel
 	// Its name. Default: the service's.
-	name?: string
+	name?: #KubernetesLabel
 	// Use its endpoints as backends. Default: `false`.
 	endpoints?: bool
 }
@@ -318,9 +319,9 @@ import "net"
 	// Failures in a row that make it unhealthy. Default: `3`.
 	fall?: int & >=1 & <=1000
 	// For http and https: the path to request. Default: /.
-	path?: =~"^/"
+	path?: =~"^/[^\\s[:cntrl:]]*$"
 	// For http and https: the Host header and the TLS server name.
-	host?: string
+	host?: =~"^[A-Za-z0-9._:\\[\\]-]+$"
 	// For http and https: the statuses that pass. Default: any 2xx.
 	status?: [...int & >=100 & <=599]
 	// A regular expression (RE2) that the reply must match.
@@ -328,7 +329,7 @@ import "net"
 	// For https: accept any certificate. Default: `false`.
 	insecure?: bool
 	// For dns: the name to ask for. Default: the root.
-	query?: string
+	query?: =~"^(\\.|([A-Za-z0-9_*-]{1,63}\\.)*[A-Za-z0-9_*-]{1,63}\\.?)$"
 	// For tcp and udp: the text to send.
 	send?: string
 	// For exec, which needs it: the program and its arguments.
@@ -341,14 +342,17 @@ import "net"
 #Weight:     int & >=0 & <=65535
 #PortNumber: int & >=1 & <=65535
 #Count:      int & >=0 & <=2147483647
-#Name:       =~"^[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9_])?$"
-#Interface:  =~"^[^\\s/:]{1,15}$"
+#Name:       =~"^[A-Za-z0-9]([A-Za-z0-9._-]{0,251}[A-Za-z0-9_])?$"
+#Interface:  =~"^[^\\s/:[:cntrl:][:^ascii:]]{1,15}$"
 #Duration:   =~"^([0-9]+(\\.[0-9]+)?(ms|s|m|h))+$" | error("not a duration; write one such as \"500ms\", \"2s\" or \"5m\"")
-#Address:    string & net.IP
+#Address:    net.IP & =~"^[0-9A-Fa-f:.]+$"
 #Prefix:     string & net.IPCIDR
 
+#KubernetesLabel: =~"^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$"
+#KubernetesName:  =~"^[a-z0-9]([a-z0-9-]*[a-z0-9])?(\\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*$" & =~"^.{1,253}$"
+
 #AddressList: =~"^\\s*\(_#item)(\\s*,\\s*\(_#item))*\\s*(,\\s*)?$" |
-	error("not a list of addresses, prefixes and ranges, such as \"192.0.2.1, 192.0.2.8..192.0.2.15, 198.51.100.0/26\"")
+		error("not a list of addresses, prefixes and ranges, such as \"192.0.2.1, 192.0.2.8..192.0.2.15, 198.51.100.0/26\"")
 #Exclusions: (#AddressList & !~"-") | =~"^\\s*$" |
 	error("not a list of addresses, prefixes and a..b ranges, such as \"192.0.2.1, 192.0.2.8..192.0.2.15\"")
 

@@ -1,0 +1,375 @@
+// The vipsmith schema. "vipsmith init" writes and refreshes this file; do not
+// edit it. It lets "cue vet -c ./..." and your editor check documents offline.
+//
+// Every field is optional, because a layer may be partial. "vipsmith check"
+// merges the layers, and only then demands the fields marked as required.
+package topology
+
+import "net"
+
+// The version of the repository's format. A vipsmith that is older refuses it.
+#FormatVersion: 1
+
+// Every object takes these two fields.
+#Object: {
+	// Discard what earlier layers set on this object. A service keeps its backends.
+	replace?: bool
+	// Delete this one object.
+	remove?: bool
+}
+
+// What services and backends get when they do not say.
+#Defaults: {
+	#Object
+
+	// The scheduler of a service. Default: `"wlc"`.
+	scheduler?: #Scheduler
+	// The forwarding method of a service. Default: `"nat"`.
+	method?: #Method
+	// The weight of a backend. Default: `10`.
+	weight?: #Weight
+	// The drain timeout of a service. Default: `"5m"`.
+	drainTimeout?: #Duration
+}
+
+// A Kubernetes cluster or a site. Its neighbors are its parent, its children
+// and its peers.
+#Cluster: {
+	#Object
+
+	// The cluster that this one is registered under.
+	parent?: #Name
+	// Further neighbors. The relation holds both ways.
+	peers?: [...#Name]
+	// The gateway whose address the neighbors get. Default: the one of highest
+	// priority, then the first by name.
+	gateway?: #Name
+	// The ConfigMap that lists the neighbors.
+	configMap?: #ConfigMap
+	// The cluster's kubeconfig context. Default: its name.
+	context?: string
+	// Labels for your policy and tools to read.
+	labels?: [string]: string
+}
+
+// A cluster's neighbor ConfigMap.
+#ConfigMap: {
+	#Object
+
+	// Its name. Default: `"cluster-gateway-config"`.
+	name?: #KubernetesName
+	// Its namespace. Default: `"default"`.
+	namespace?: #KubernetesLabel
+	// `"addresses"` lists the neighbors' addresses; `"fornax"` lists name=address
+	// pairs, and adds gateway_name. Default: `"addresses"`.
+	format?: "addresses" | "fornax"
+}
+
+// A host that runs the agent. Its name is the agent's --host.
+#Gateway: {
+	#Object
+
+	// Required. The cluster that it belongs to.
+	cluster?: #Name
+	// Required. Its own address, which is never allocated as a VIP.
+	address?: #Address
+	// Its own IPv6 address, which unicast VRRP needs for IPv6 VIPs.
+	address6?: #Address & =~":"
+	// The pools of its cluster that it serves. Default: all of them.
+	pools?: [...#Name]
+	// The interface that holds its VIPs. Default: the one that holds address.
+	interface?: #Interface
+	// Its VRRP priority, 1 to 254. The highest is the master. Default: `100`.
+	priority?: int & >=1 & <=254
+	// Interfaces that must be up for it to be a master.
+	track?: [...#Interface]
+	// Labels for gatewaySelector, beside the built-in name and cluster.
+	labels?: [string]: string
+}
+
+// Addresses for VIPs, and the way in which gateways announce them.
+#Pool: {
+	#Object
+
+	// Required. The cluster whose gateways serve it.
+	cluster?: #Name
+	// Required. Addresses, prefixes and ranges, with commas between them. `a..b`
+	// includes both ends; `a-b` excludes b. An IPv4 prefix shorter than /31 gives
+	// neither its first nor its last address.
+	addresses?: #AddressList
+	// Addresses, prefixes and `a..b` ranges to leave out.
+	exclude?: #Exclusions
+	// The network that it lies on. Pools of one segment must not overlap, and
+	// share one set of VRIDs. Default: its cluster's name.
+	segment?: #Name
+	// The interface that holds its VIPs. Default: the gateway's.
+	interface?: #Interface
+	// Who holds a VIP: the master with `"vrrp"`, every gateway with `"static"`,
+	// and whoever you arrange with `"none"`. Default: `"vrrp"`.
+	announce?: "vrrp" | "static" | "none"
+	// The settings of its virtual routers.
+	vrrp?: #VRRP
+	// Labels for poolSelector, beside the built-in name and cluster.
+	labels?: [string]: string
+}
+
+// The settings of a pool's virtual routers.
+#VRRP: {
+	#Object
+
+	// 2 or 3, for IPv4. IPv6 always uses 3. Default: `3`.
+	version?: 2 | 3
+	// The time between advertisements: steps of 10 ms up to 40.95 s in version 3,
+	// whole seconds up to 255 in version 2. Default: `"1s"`.
+	interval?: #Duration
+	// Whether a gateway of higher priority takes over from a master. Default: `true`.
+	preempt?: bool
+	// Send advertisements to each member, not to the multicast group. Default: `false`.
+	unicast?: bool
+	// The addresses of foreign unicast routers that take part.
+	peers?: [...#Address]
+	// The interface that carries advertisements. Default: the pool's.
+	interface?: #Interface
+	// A file on each gateway that holds the version 2 password.
+	passwordFile?: =~"^/[^[:cntrl:]]+$"
+	// VRIDs that foreign routers use on this segment. They are never allocated.
+	excludeVRIDs?: [...#VRID]
+}
+
+// How the backends of a prefix are reached. The longest prefix that holds a
+// backend's address applies.
+#Route: {
+	#Object
+
+	// The backends that it covers. Default: all, of both families.
+	prefix?: #Prefix
+	// Required. A forwarding method, or `"drop"` to leave the backends out.
+	method?: #Method | "drop"
+	// A second-tier balancer that stands in for the backends, at the frontend's port.
+	via?: #Address
+	// A label selector for the gateways on which it applies. Default: all.
+	gatewaySelector?: string
+}
+
+// A set of VIPs, the ports on them, and the backends behind those.
+#Service: {
+	#PerPool
+
+	// The pools that it runs in. With no pool, it runs on every gateway.
+	pools?: [...#Name]
+	// A label selector for its pools, in place of pools.
+	poolSelector?: string
+	// Fields that merge over the service in one pool.
+	perPool?: [#Name]: #PerPool
+}
+
+// The fields of a service that may differ from pool to pool.
+#PerPool: {
+	#Object
+
+	// A label selector for the gateways that run it. Default: all.
+	gatewaySelector?: string
+	// Pinned VIPs, at most 4096, written like a pool's addresses; here a prefix
+	// gives all of its addresses. A pool that holds none of a family gives an
+	// automatic one.
+	vip?: #AddressList
+	// Use the VIPs of another service, in place of vip. With no choice of pools,
+	// it runs wherever that service does.
+	vipFrom?: #Name
+	// The families that get a VIP. Default: those of vip, else the family of the
+	// pool's first address.
+	families?: [...("ipv4" | "ipv6")]
+	// A pinned VRID, 1 to 255, for both families. Default: automatic.
+	vrid?: #VRID
+	// Services of one group share one VRID in each pool.
+	group?: #Name
+	// Services of one sync group fail over together.
+	syncGroup?: #Name
+	// Its ports, by name. With no ports and no fwmark, it is a floating address only.
+	ports?: [#Name]: #Port
+	// Balance the packets that carry this firewall mark, in place of ports.
+	fwmark?: int & >=1 & <=4294967295
+	// The IPVS scheduler: rr, wrr, lc, wlc, lblc, lblcr, dh, sh, sed, nq, fo, ovf,
+	// mh or twos. Default: defaults.scheduler.
+	scheduler?: #Scheduler
+	// Scheduler flags: sh-fallback, sh-port, mh-fallback, mh-port, or flag-1 to flag-3.
+	schedulerFlags?: [...("sh-fallback" | "sh-port" | "mh-fallback" | "mh-port" | "flag-1" | "flag-2" | "flag-3")]
+	// Schedule each UDP datagram by itself. Default: `false`.
+	onePacket?: bool
+	// Keep each client on one backend.
+	persistence?: #Persistence
+	// `"nat"`, `"dr"` (direct routing) or `"tunnel"`. A route's or a backend's
+	// method outranks it. Default: defaults.method.
+	method?: #Method
+	// The encapsulation for backends that are reached by tunnel.
+	tunnel?: #Tunnel
+	// Also rewrite the client's address, so that NAT backends need no route
+	// through the gateway. Default: `false`.
+	snat?: bool
+	// The health check of its backends.
+	check?: #Check
+	// The summed weight of healthy backends below which fallback backends serve.
+	// Default: `1`.
+	quorum?: int & >=1 & <=2147483647
+	// The margin by which the weight must cross the quorum. Default: `0`.
+	hysteresis?: #Count
+	// With no backend to serve, `"keep"` the IPVS service or `"remove"` it.
+	// Default: `"keep"`.
+	whenEmpty?: "keep" | "remove"
+	// How long a removed backend may keep its connections. Default: defaults.drainTimeout.
+	drainTimeout?: #Duration
+	// The Kubernetes Service that it is tied to.
+	kubernetes?: #Kubernetes
+	// Its backends, by name.
+	backends?: [string]: #Backend
+}
+
+// One port of a service.
+#Port: {
+	#Object
+
+	// Required. The port on the VIP.
+	port?: #PortNumber
+	// `"tcp"`, `"udp"` or `"sctp"`. Default: `"tcp"`.
+	protocol?: "tcp" | "udp" | "sctp"
+	// The port on the backends. Only NAT translates it. Default: port.
+	targetPort?: #PortNumber
+	// A check for this port, in place of the service's.
+	check?: #Check
+}
+
+// Keeps the clients of one prefix on one backend.
+#Persistence: {
+	#Object
+
+	// How long an idle client stays, in whole seconds. Default: `"5m"`.
+	timeout?: #Duration
+	// The length of the IPv4 prefixes that count as one client. Default: `32`.
+	prefixLength4?: int & >=0 & <=32
+	// The same for IPv6. Default: `128`.
+	prefixLength6?: int & >=1 & <=128
+}
+
+// The encapsulation of the tunnel method.
+#Tunnel: {
+	#Object
+
+	// `"ipip"`, `"gue"` or `"gre"`. Default: `"ipip"`.
+	type?: "ipip" | "gue" | "gre"
+	// The UDP port of a `"gue"` tunnel, which needs one.
+	port?: #PortNumber
+	// `"nocsum"`, `"csum"` (gue and gre) or `"remcsum"` (gue). Default: `"nocsum"`.
+	checksum?: "nocsum" | "csum" | "remcsum"
+	// Let tunneled backends serve the VIPs of the other family too. Default: `false`.
+	crossFamily?: bool
+}
+
+// A Kubernetes Service.
+#Kubernetes: {
+	#Object
+
+	// Its namespace. Default: `"default"`.
+	namespace?: #KubernetesLabel
+	// Its name. Default: the service's.
+	name?: #KubernetesLabel
+	// Use its endpoints as backends. Default: `false`.
+	endpoints?: bool
+}
+
+// One server behind a service.
+#Backend: {
+	#Object
+
+	// Required. Its address. It serves the VIPs of the same family.
+	address?: #Address
+	// Its share of new connections, 0 to 65535; 0 drains it. Default: defaults.weight.
+	weight?: #Weight
+	// Its port for each of the service's ports, by name. When given, it serves
+	// only those. Default: every port, at its targetPort.
+	ports?: [#Name]: #PortNumber
+	// Its port behind a fwmark. Default: 0, which keeps each packet's own.
+	port?: 0 | #PortNumber
+	// Its own forwarding method, which outranks the route's and the service's.
+	method?: #Method
+	// Its own check, in place of the port's and the service's.
+	check?: #Check
+	// Serve only while the service is below its quorum. Default: `false`.
+	fallback?: bool
+	// Stop sending it new connections at this many. Default: no limit.
+	maxConnections?: #Count
+	// After maxConnections, start again below this many.
+	minConnections?: #Count
+}
+
+// A health check. The most specific one applies, whole.
+#Check: {
+	#Object
+
+	// Required. `"tcp"`, `"http"`, `"https"`, `"dns"`, `"udp"`, `"ping"`, `"exec"`
+	// or `"none"`.
+	type?: "tcp" | "http" | "https" | "dns" | "udp" | "ping" | "exec" | "none"
+	// The port to probe. Default: the backend's.
+	port?: #PortNumber
+	// The time between probes. Default: `"2s"`.
+	interval?: #Duration
+	// How long one probe may take. Default: `"1s"`.
+	timeout?: #Duration
+	// Passes in a row that make a backend healthy. Default: `2`.
+	rise?: int & >=1 & <=1000
+	// Failures in a row that make it unhealthy. Default: `3`.
+	fall?: int & >=1 & <=1000
+	// For http and https: the path to request. Default: /.
+	path?: =~"^/[^\\s[:cntrl:]]*$"
+	// For http and https: the Host header and the TLS server name.
+	host?: =~"^[A-Za-z0-9._:\\[\\]-]+$"
+	// For http and https: the statuses that pass. Default: any 2xx.
+	status?: [...int & >=100 & <=599]
+	// A regular expression (RE2) that the reply must match.
+	expect?: string
+	// For https: accept any certificate. Default: `false`.
+	insecure?: bool
+	// For dns: the name to ask for. Default: the root.
+	query?: =~"^(\\.|([A-Za-z0-9_*-]{1,63}\\.)*[A-Za-z0-9_*-]{1,63}\\.?)$"
+	// For tcp and udp: the text to send.
+	send?: string
+	// For exec, which needs it: the program and its arguments.
+	command?: [...string]
+}
+
+#Scheduler:  "rr" | "wrr" | "lc" | "wlc" | "lblc" | "lblcr" | "dh" | "sh" | "sed" | "nq" | "fo" | "ovf" | "mh" | "twos"
+#Method:     "nat" | "dr" | "tunnel"
+#VRID:       int & >=1 & <=255
+#Weight:     int & >=0 & <=65535
+#PortNumber: int & >=1 & <=65535
+#Count:      int & >=0 & <=2147483647
+#Name:       =~"^[A-Za-z0-9]([A-Za-z0-9._-]{0,251}[A-Za-z0-9_])?$"
+#Interface:  =~"^[^\\s/:[:cntrl:][:^ascii:]]{1,15}$"
+#Duration:   =~"^([0-9]+(\\.[0-9]+)?(ms|s|m|h))+$" | error("not a duration; write one such as \"500ms\", \"2s\" or \"5m\"")
+#Address:    net.IP & =~"^[0-9A-Fa-f:.]+$"
+#Prefix:     string & net.IPCIDR
+
+#KubernetesLabel: =~"^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$"
+#KubernetesName:  =~"^[a-z0-9]([a-z0-9-]*[a-z0-9])?(\\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*$" & =~"^.{1,253}$"
+
+#AddressList: =~"^\\s*\(_#item)(\\s*,\\s*\(_#item))*\\s*(,\\s*)?$" |
+		error("not a list of addresses, prefixes and ranges, such as \"192.0.2.1, 192.0.2.8..192.0.2.15, 198.51.100.0/26\"")
+#Exclusions: (#AddressList & !~"-") | =~"^\\s*$" |
+	error("not a list of addresses, prefixes and a..b ranges, such as \"192.0.2.1, 192.0.2.8..192.0.2.15\"")
+
+_#octet: "(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
+_#ipv4:  "\(_#octet)(\\.\(_#octet)){3}"
+_#hex:   "[0-9A-Fa-f]{1,4}"
+_#last:  "(\(_#ipv4)|\(_#hex))"
+_#ipv6:  "((\(_#hex):){7}\(_#hex)|(\(_#hex):){6}\(_#ipv4)|(\(_#hex)(:\(_#hex))*)?::((\(_#hex):)*\(_#last))?)"
+_#to:    "\\s*(-|\\.\\.)\\s*"
+_#item:  "(\(_#ipv4)(/(3[0-2]|[12]?[0-9])|\(_#to)\(_#ipv4))?|\(_#ipv6)(/(12[0-8]|1[01][0-9]|[1-9]?[0-9])|\(_#to)\(_#ipv6))?)"
+
+// The top level of a document.
+defaults?: #Defaults
+clusters?: close({[#Name]: #Cluster})
+gateways?: close({[#Name]: #Gateway})
+pools?: close({[#Name]: #Pool})
+routes?: [string]: #Route
+services?: close({[#Name]: #Service})
+
+[!~"^(defaults|clusters|gateways|pools|routes|services)$"]: error("unknown field; use defaults, clusters, gateways, pools, routes or services, or start a helper's name with _")
