@@ -1,0 +1,60 @@
+package docs
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/vipsmith/vipsmith/schema"
+	"github.com/vipsmith/vipsmith/topology"
+)
+
+var cueBlock = regexp.MustCompile("(?ms)^[ \t]*```cue[ \t]*\n(.*?)^[ \t]*```")
+
+// checkBlock takes a block as one directory of a layer, which may be partial, or of the policy.
+func checkBlock(block string) topology.Diagnostics {
+	const dir, file = "block", "block/block.cue"
+	header, _ := schema.ReadHeader([]byte(block))
+	switch header.Package {
+	case schema.PolicyPackage:
+		return schema.CheckPolicy(schema.Files{file: []byte(block)}, dir, topology.Merged{}.Views()[0])
+	case "":
+		block = "package " + schema.Package + ", " + block
+	}
+	result := schema.Evaluate(schema.Files{file: []byte(block)}, dir)
+	_, found := topology.NewLayer(dir, result.Values)
+	return append(result.Diagnostics, found...)
+}
+
+func TestEveryCUEBlockFitsTheSchema(t *testing.T) {
+	checked := 0
+	for _, pattern := range []string{"*.md", "../README.md", "../examples/*/README.md"} {
+		pages, _ := filepath.Glob(pattern)
+		for _, page := range pages {
+			content, err := os.ReadFile(page)
+			if err != nil {
+				t.Fatal(err)
+			}
+			text := string(content)
+			for _, at := range cueBlock.FindAllStringSubmatchIndex(text, -1) {
+				checked++
+				if found := checkBlock(text[at[2]:at[3]]); len(found) > 0 {
+					t.Errorf("%s:%d:\n%s", page, strings.Count(text[:at[0]], "\n")+1, found)
+				}
+			}
+		}
+	}
+	if checked == 0 {
+		t.Error("found no CUE block")
+	}
+}
+
+func TestAFaultyBlockIsNoticed(t *testing.T) {
+	for _, block := range []string{"services: web: vird: 1", "services: web: vrid: 0", "services: {", "package policy\nservice: {}"} {
+		if !checkBlock(block).HasErrors() {
+			t.Errorf("%q passes", block)
+		}
+	}
+}
