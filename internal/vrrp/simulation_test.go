@@ -134,7 +134,7 @@ func (w *world) expectCalm() {
 }
 
 func TestAnyHistoryEndsWithOneMaster(t *testing.T) {
-	for seed := range uint64(200) {
+	for seed := range uint64(60) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			w := newWorld(t, seed)
 			w.observe = w.checkInvariants

@@ -254,7 +254,7 @@ func TestAVIPDeletedByHandIsPutBack(t *testing.T) {
 	s := newSite(t)
 	s.a.apply(bothFamilies(100)...)
 	s.a.awaitRole(Master)
-	// A renewal in the same instant would put it back uncounted.
+	// A renewal in the same instant would put them back uncounted.
 	s.a.speaker.rounds.running.Lock()
 	for _, vip := range ips(vip4, vip6) {
 		address := s.a.addresses()[vip]
@@ -316,5 +316,6 @@ func TestVIPsBeyondOneAdvertFollowTheirRouter(t *testing.T) {
 	must(t, s.a.speaker.Handover(t.Context()))
 	s.a.awaitRole(Backup)
 	s.b.awaitRole(Master)
-	expect(t, "the counters", s.b.speaker.Status()[1].Counters, Counters{Transitions: 1})
+	s.b.expectTransitions(1)
+	s.b.await("agreement on the list", func(s Status) bool { return s.Counters.AddressMismatches+s.Counters.InvalidAdverts == 0 })
 }
