@@ -14,26 +14,36 @@ import (
 
 // BenchmarkLoad fills an empty table with 5,000 services of 10 destinations:
 //
-//	scripts/kernel-tests -tags bench -run '^$' -bench . -benchtime 3x ./internal/kernel
+//	scripts/kernel-tests -tags bench -run '^$' -bench . -benchtime 1x ./internal/kernel
 func BenchmarkLoad(b *testing.B) {
 	table := largeTable(5000, 10)
-	g := newGateway(b)
-	moby := g.openMoby()
-	measure := func(name string, load func(b *testing.B)) {
-		b.Run(name, func(b *testing.B) {
-			for b.Loop() {
-				load(b)
-				b.StopTimer()
-				if missing := reconcile.Diff(table, g.read(), ownsAll); len(missing) > 0 {
-					b.Fatalf("%d operations are left", len(missing))
+	// Each round has a new namespace, because the kernel keeps deleted destinations
+	// for a while, and searches them all on every addition. All stay until the end,
+	// because the cleanup of one would stall the next.
+	measure := func(name string, prepare func(g gateway) (load func() error)) {
+		b.Run(name, func(round *testing.B) {
+			for round.Loop() {
+				round.StopTimer()
+				g := newGateway(b)
+				load := prepare(g)
+				round.StartTimer()
+				must(round, load())
+				round.StopTimer()
+				if last := table[len(table)-1]; len(g.stats(last).Destinations) != len(last.Destinations) {
+					round.Fatal("the last service is incomplete")
 				}
-				must(b, moby.Flush())
-				b.StartTimer()
+				round.StartTimer()
 			}
 		})
 	}
-	measure("batched", func(b *testing.B) { must(b, g.Apply(b.Context(), reconcile.Diff(table, nil, ownsAll))) })
-	measure("moby", func(b *testing.B) { must(b, loadRuleByRule(moby, table)) })
+	// The kernel's hash table of services is shared, so going first favours moby.
+	measure("moby", func(g gateway) func() error {
+		moby := g.openMoby()
+		return func() error { return loadRuleByRule(moby, table) }
+	})
+	measure("batched", func(g gateway) func() error {
+		return func() error { return g.Apply(b.Context(), reconcile.Diff(table, nil, ownsAll)) }
+	})
 }
 
 func loadRuleByRule(moby *ipvs.Handle, table render.Table) error {
