@@ -13,6 +13,8 @@ type Assignment struct {
 	routers  map[string][]*Router
 	// formerly holds the earlier names of each value's services.
 	formerly map[slot][]string
+	// segments holds the segment of each pool of the topology.
+	segments map[string]string
 }
 
 // Router is one virtual router: a VRID, and the services and VIPs that share it.
@@ -59,7 +61,10 @@ func (h *holding) router(family topology.Family) *Router {
 }
 
 func newAssignment() *Assignment {
-	return &Assignment{holdings: map[placement]*holding{}, routers: map[string][]*Router{}, formerly: map[slot][]string{}}
+	return &Assignment{
+		holdings: map[placement]*holding{}, routers: map[string][]*Router{},
+		formerly: map[slot][]string{}, segments: map[string]string{},
+	}
 }
 
 // VIPs returns a service's VIPs, sorted. The service may be one of the verified

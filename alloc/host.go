@@ -1,6 +1,7 @@
 package alloc
 
 import (
+	"net/netip"
 	"slices"
 
 	"github.com/vipsmith/vipsmith/topology"
@@ -58,6 +59,9 @@ func (a *Assignment) checkHostService(gateway string, service *topology.Service,
 	switch {
 	case pinnedElsewhere, isOwn && (!slices.Equal(vips, held.vips) || !slices.Equal(service.Families, fleet.Families)):
 		refuse("its VIPs", "vip", "vipFrom", "families")
+	case slices.ContainsFunc(vips, func(vip netip.Addr) bool { return !service.Pool.Addresses.Contains(vip) }):
+		found.Errorf(takenByGateway(service, vips), "%s: a host's own layers cannot give its VIP in pool %q to a gateway", service, service.Pool.Name).
+			Fix("give the gateway another address")
 	case !service.UsesVRRP():
 	case !fleet.RunsOn(gateway):
 		refuse("which gateways hold its VIPs", "gatewaySelector")
@@ -68,6 +72,17 @@ func (a *Assignment) checkHostService(gateway string, service *topology.Service,
 	case slices.ContainsFunc(a.RoutersOf(service), func(r *Router) bool { return service.SyncGroup != "" && r.SyncGroup != service.SyncGroup }):
 		refuse("its sync group", "syncGroup")
 	}
+}
+
+func takenByGateway(service *topology.Service, vips []netip.Addr) topology.Position {
+	for _, gateway := range service.Pool.Gateways {
+		if slices.Contains(vips, gateway.Address) {
+			return gateway.Source.At("address")
+		} else if slices.Contains(vips, gateway.Address6) {
+			return gateway.Source.At("address6")
+		}
+	}
+	return service.Source.Position
 }
 
 // checkWholeRouter refuses a host that, as the master, would hold only some of

@@ -90,7 +90,8 @@ func (e *entry) lists(service string) bool {
 }
 
 func (e *entry) sharesOwnerWith(other *entry) bool {
-	return slices.ContainsFunc(other.services, e.lists) || (e.group != "" && e.group == other.group && e.pool == other.pool)
+	renamed := slices.ContainsFunc(other.formerly, e.lists) || slices.ContainsFunc(e.formerly, other.lists)
+	return renamed || slices.ContainsFunc(other.services, e.lists) || (e.group != "" && e.group == other.group && e.pool == other.pool)
 }
 
 func (e *entry) position() topology.Position {

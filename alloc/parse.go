@@ -2,6 +2,7 @@ package alloc
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -9,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/vipsmith/vipsmith/topology"
 )
@@ -25,7 +27,7 @@ func Parse(content []byte) (*Lock, topology.Diagnostics) {
 		return nil, p.fatal
 	}
 	p.at = topology.Position{File: FileName, Column: 1}
-	for line := range strings.Lines(strings.TrimPrefix(string(content), "\ufeff")) {
+	for line := range strings.Lines(lineEnds.Replace(string(content))) {
 		p.at.Line++
 		p.readLine(line)
 	}
@@ -38,14 +40,18 @@ func Parse(content []byte) (*Lock, topology.Diagnostics) {
 	return &p.lock, nil
 }
 
+// lineEnds also drops byte-order marks, which a merge can leave on any line.
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "")
+
 type parser struct {
 	lock      Lock
 	fatal     topology.Diagnostics
 	at        topology.Position
 	versioned bool
+	// markerWidth is that of the open conflict's markers, and otherwise zero.
+	markerWidth int
 	// inAncestor is set inside the part of a diff3 conflict that both sides replaced.
 	inAncestor bool
-	inConflict bool
 }
 
 func (p *parser) readLine(line string) {
@@ -54,22 +60,39 @@ func (p *parser) readLine(line string) {
 	switch {
 	case len(words) == 0:
 	case isConflictMarker(words[0]):
-		if !p.inConflict {
-			p.lock.damage.Errorf(p.at, "the lock has a merge conflict").Fix(`run "vipsmith lock --base BRANCH" with the branch whose values are in use`)
-		}
-		p.inConflict, p.inAncestor = words[0][0] != '>', words[0][0] == '|'
+		p.readMarker(words[0])
 	case p.inAncestor:
-	case len(words) == 2 && strings.EqualFold(words[0], "version"):
+	case isVersionLine(words):
 		p.readVersion(words[1])
 	default:
 		e, err := parseEntry(words)
 		if err != nil {
 			p.lock.damage.Errorf(p.at, "this line of the lock is invalid: %v", err).Fix(runLock)
-			return
 		}
-		e.line = p.at.Line
-		p.lock.entries = append(p.lock.entries, e)
+		if e != nil {
+			e.line = p.at.Line
+			p.lock.entries = append(p.lock.entries, e)
+		}
 	}
+}
+
+// readMarker passes over the wider markers of a conflict within the ancestor.
+func (p *parser) readMarker(marker string) {
+	if p.markerWidth == 0 {
+		p.markerWidth = len(marker)
+		p.lock.damage.Errorf(p.at, "the lock has a merge conflict").Fix(`run "vipsmith lock --base BRANCH" with the branch whose values are in use`)
+	}
+	if len(marker) > p.markerWidth {
+		return
+	}
+	if p.inAncestor = marker[0] == '|'; marker[0] == '>' {
+		p.markerWidth = 0
+	}
+}
+
+// A segment may be called "version" too.
+func isVersionLine(words []string) bool {
+	return len(words) > 1 && strings.EqualFold(words[0], "version") && (len(words) == 2 || unicode.IsDigit(rune(words[1][0])))
 }
 
 func isConflictMarker(word string) bool {
@@ -88,6 +111,8 @@ func (p *parser) readVersion(text string) {
 
 var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 
+// parseEntry returns an entry beside its error if the value and the owners can
+// still be read, so that a stray word moves nothing.
 func parseEntry(words []string) (*entry, error) {
 	if len(words) < 3 {
 		return nil, errors.New("expected a segment, a kind and a value")
@@ -103,18 +128,20 @@ func parseEntry(words []string) (*entry, error) {
 	seen := map[string]bool{}
 	for _, word := range words[3:] {
 		key, text, _ := strings.Cut(word, "=")
+		trial := *e
 		if seen[key] {
-			return nil, fmt.Errorf("%s is given twice", key)
+			err = cmp.Or(err, fmt.Errorf("%.60q is given twice", key))
+		} else if invalid := trial.set(key, text); invalid != nil {
+			err = cmp.Or(err, invalid)
+		} else {
+			*e = trial
 		}
 		seen[key] = true
-		if err := e.set(key, text); err != nil {
-			return nil, err
-		}
 	}
 	if e.pool == "" || len(e.services) == 0 {
-		return nil, errors.New("expected pool= and services=")
+		return nil, cmp.Or(err, errors.New("expected pool= and services="))
 	}
-	return e, nil
+	return e, err
 }
 
 func parseValue(kind, text string) (value, error) {

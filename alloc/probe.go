@@ -3,10 +3,11 @@ package alloc
 import (
 	"crypto/sha256"
 	"encoding/binary"
-	"iter"
+	"math"
 	"math/big"
 	"net/netip"
 	"slices"
+	"sort"
 
 	"go4.org/netipx"
 
@@ -20,61 +21,97 @@ func hashOf(name string) uint64 {
 	return binary.BigEndian.Uint64(sum[:])
 }
 
-// firstFree returns the first value that has no record. It prefers one that the
-// base does not have either, since that may still be in use somewhere.
-func (s *solver) firstFree(scope any, segment string, values iter.Seq[value]) (slot, bool) {
-	if s.exhausted[scope] {
-		return slot{}, false
-	}
-	var fallback slot
-	for v := range values {
-		switch place := (slot{segment, v}); {
-		case s.records[place] != nil:
-		case s.base[place] == nil:
-			return place, true
-		case fallback == slot{}:
-			fallback = place
-		}
-	}
-	s.exhausted[scope] = fallback == slot{}
-	return fallback, !s.exhausted[scope]
+// supply is the VIPs or the VRIDs that a pool has in one family, numbered from 0.
+type supply struct {
+	segment string
+	size    uint64
+	// at returns false for a value that is never allocated.
+	at func(offset uint64) (value, bool)
+	// Each search has its own memory of what is taken.
+	unknownToBase, unrecorded taken
 }
 
-// vridsFrom yields every VRID that a pool may use, upward from the name's hash.
-func vridsFrom(name string, pool *topology.Pool, family topology.Family) iter.Seq[value] {
-	const count = 255
-	start := hashOf(name) % count
-	return func(yield func(value) bool) {
-		for i := range uint64(count) {
-			vrid := uint8((start+i)%count + 1)
-			if !slices.Contains(pool.VRRP.ExcludedVRIDs, vrid) && !yield(value{family: family, vrid: vrid}) {
-				return
-			}
-		}
-	}
+// supplyKey has an empty pool for VRIDs, which the pools of a segment share.
+type supplyKey struct {
+	segment, pool string
+	family        topology.Family
 }
 
-// addressesFrom yields every address of a pool, upward from the name's hash.
-func addressesFrom(name string, pool *topology.Pool, family topology.Family) iter.Seq[value] {
-	return func(yield func(value) bool) {
-		ranges := rangesOf(pool, family)
-		if len(ranges) == 0 {
-			return
-		}
-		start := addressAt(ranges, new(big.Int).Mod(new(big.Int).SetUint64(hashOf(name)), sizeOf(ranges...)))
-		i := slices.IndexFunc(ranges, func(span netipx.IPRange) bool { return span.Contains(start) })
-		for address := start; yield(vipValue(address)); {
-			if address == ranges[i].To() {
-				i = (i + 1) % len(ranges)
-				address = ranges[i].From()
-			} else {
-				address = address.Next()
-			}
-			if address == start {
-				return
-			}
+// taken leads from an offset that is known to be taken to a later one, with no
+// free one between them. That keeps a nearly full pool from costing its square.
+type taken map[uint64]uint64
+
+// search returns the first free offset upward from start, wrapping around.
+func (t taken) search(start, size uint64, isFree func(uint64) bool) (uint64, bool) {
+	for at := start; uint64(len(t)) < size; {
+		next, known := t[at]
+		switch further, alsoKnown := t[next]; {
+		case known && alsoKnown:
+			t[at], at = further, further
+		case known:
+			at = next
+		case isFree(at):
+			return at, true
+		default:
+			t[at] = (at + 1) % size
 		}
 	}
+	return 0, false
+}
+
+// firstFree returns the first value that has no record, upward from a name's
+// hash. It prefers one that the base does not have either, since that may still
+// be in use somewhere.
+func (s *solver) firstFree(from *supply, name string) (place slot, found bool) {
+	if from.size == 0 {
+		return place, false
+	}
+	isUnrecorded := func(offset uint64) bool {
+		v, usable := from.at(offset)
+		place = slot{from.segment, v}
+		return usable && s.records[place] == nil
+	}
+	start := hashOf(name) % from.size
+	if _, found = from.unknownToBase.search(start, from.size, func(offset uint64) bool { return isUnrecorded(offset) && s.base[place] == nil }); !found {
+		_, found = from.unrecorded.search(start, from.size, isUnrecorded)
+	}
+	return place, found
+}
+
+func (s *solver) vridsOf(pool *topology.Pool, family topology.Family) *supply {
+	key := supplyKey{segment: pool.Segment, family: family}
+	if s.supplies[key] == nil {
+		s.supplies[key] = &supply{pool.Segment, math.MaxUint8, func(offset uint64) (value, bool) {
+			vrid := uint8(offset + 1)
+			return value{family: family, vrid: vrid}, !slices.Contains(pool.VRRP.ExcludedVRIDs, vrid)
+		}, taken{}, taken{}}
+	}
+	return s.supplies[key]
+}
+
+// addressesOf numbers no more addresses than a hash can reach.
+func (s *solver) addressesOf(pool *topology.Pool, family topology.Family) *supply {
+	key := supplyKey{pool.Segment, pool.Name, family}
+	if known := s.supplies[key]; known != nil {
+		return known
+	}
+	ranges := rangesOf(pool, family)
+	var starts []uint64
+	var size uint64
+	for _, span := range ranges {
+		starts = append(starts, size)
+		end := new(big.Int).Add(new(big.Int).SetUint64(size), sizeOf(span))
+		if !end.IsUint64() {
+			size = math.MaxUint64
+			break
+		}
+		size = end.Uint64()
+	}
+	s.supplies[key] = &supply{pool.Segment, size, func(offset uint64) (value, bool) {
+		i := sort.Search(len(starts), func(i int) bool { return starts[i] > offset }) - 1
+		return vipValue(advance(ranges[i].From(), offset-starts[i])), true
+	}, taken{}, taken{}}
+	return s.supplies[key]
 }
 
 func rangesOf(pool *topology.Pool, family topology.Family) []netipx.IPRange {
@@ -93,13 +130,8 @@ func sizeOf(ranges ...netipx.IPRange) *big.Int {
 	return size
 }
 
-// addressAt returns the address at an offset below the ranges' size.
-func addressAt(ranges []netipx.IPRange, offset *big.Int) netip.Addr {
-	for offset.Cmp(sizeOf(ranges[0])) >= 0 {
-		offset.Sub(offset, sizeOf(ranges[0]))
-		ranges = ranges[1:]
-	}
-	from := ranges[0].From()
-	address, _ := netip.AddrFromSlice(offset.Add(offset, numberOf(from)).FillBytes(from.AsSlice()))
+func advance(from netip.Addr, steps uint64) netip.Addr {
+	sum := new(big.Int).SetUint64(steps)
+	address, _ := netip.AddrFromSlice(sum.Add(sum, numberOf(from)).FillBytes(from.AsSlice()))
 	return address
 }

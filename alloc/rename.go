@@ -24,42 +24,60 @@ func (r Rename) applies(e *record, name string) bool {
 	return (r.Pool && e.pool == name) || (!r.Pool && e.lists(name))
 }
 
-func (s *solver) rename(rename Rename, records, base []*record) {
+// rename changes the records of the lock and of the base, and returns the lock's.
+func (s *solver) rename(rename Rename, records, base []*record) []*record {
 	if !s.checkRename(rename, slices.Concat(records, base)) {
-		return
+		return records
 	}
-	for _, lock := range [][]*record{records, base} {
-		// If a run without the rename came first, it released the old values and
-		// allocated new ones. Those give way.
-		type kind struct {
-			pool   string
-			family topology.Family
-			isVIP  bool
+	s.carryAll(rename, base)
+	displaced := s.carryAll(rename, records)
+	if s.update.Base == nil {
+		return records
+	}
+	// What was never committed need not be held.
+	committed := map[slot]bool{}
+	for _, r := range base {
+		committed[r.slot] = true
+	}
+	return slices.DeleteFunc(records, func(r *record) bool {
+		if !displaced[r] || committed[r.slot] {
+			return false
 		}
-		carried := map[kind]bool{}
-		var moved, displaced []*record
-		for _, r := range lock {
-			if rename.applies(r, rename.Old) {
-				moved = append(moved, r)
-			} else if rename.applies(r, rename.New) {
-				displaced = append(displaced, r)
-			}
+		s.dropped = append(s.dropped, r)
+		return true
+	})
+}
+
+// carryAll renames the records of one lock. If a run without the rename came
+// first, it released the old values and allocated new ones. Those give way, and
+// are returned.
+func (s *solver) carryAll(rename Rename, records []*record) (displaced map[*record]bool) {
+	var moved, others []*record
+	for _, r := range records {
+		if rename.applies(r, rename.Old) {
+			moved = append(moved, r)
+		} else if rename.applies(r, rename.New) {
+			others = append(others, r)
 		}
-		lastUse := lastUseOf(moved)
-		for _, r := range moved {
-			s.carry(rename, r)
-			if r.released.Equal(lastUse) {
-				r.released = time.Time{}
-				carried[kind{r.pool, r.family, r.isVIP()}] = true
-			}
-		}
-		for _, r := range displaced {
-			gaveWay := carried[kind{r.pool, r.family, r.isVIP()}] && (rename.Pool || len(r.services) == 1)
-			if gaveWay && !r.isReleased() {
-				r.released = s.update.Now
+	}
+	carried, lastUse := map[role]bool{}, lastUseOf(moved)
+	for _, r := range moved {
+		// Within a segment, live values follow a pool by themselves.
+		followed := rename.Pool && r.isReleased() && r.segment == s.pools[rename.New].Segment
+		if s.carry(rename, r); r.released.Equal(lastUse) && !followed {
+			r.released = time.Time{}
+			for _, service := range r.services {
+				carried[r.roleOf(service)] = true
 			}
 		}
 	}
+	displaced = map[*record]bool{}
+	for _, r := range others {
+		if !r.isReleased() && !slices.ContainsFunc(r.services, func(service string) bool { return !carried[r.roleOf(service)] }) {
+			r.released, displaced[r] = s.update.Now, true
+		}
+	}
+	return displaced
 }
 
 // lastUseOf returns the latest release, or zero if a value is still in use.

@@ -57,9 +57,9 @@ type solver struct {
 	records map[slot]*record
 	ordered []*record
 	byOwner map[owner][]*record
-	freed   []*record
-	// exhausted remembers where a search found nothing, as each search is long.
-	exhausted map[any]bool
+	// freed were held long enough. dropped lost their value to another line.
+	freed, dropped []*record
+	supplies       map[supplyKey]*supply
 
 	result *Assignment
 	found  topology.Diagnostics
@@ -72,15 +72,16 @@ type owner struct {
 
 func newSolver(t *topology.Topology) *solver {
 	s := &solver{
-		topology:  t,
-		pools:     map[string]*topology.Pool{},
-		records:   map[slot]*record{},
-		byOwner:   map[owner][]*record{},
-		exhausted: map[any]bool{},
-		result:    newAssignment(),
+		topology: t,
+		pools:    map[string]*topology.Pool{},
+		records:  map[slot]*record{},
+		byOwner:  map[owner][]*record{},
+		supplies: map[supplyKey]*supply{},
+		result:   newAssignment(),
 	}
 	for _, pool := range t.Pools {
 		s.pools[pool.Name] = pool
+		s.result.segments[pool.Name] = pool.Segment
 	}
 	for _, service := range t.Services {
 		held := &holding{service: service}
@@ -188,6 +189,7 @@ func (r *record) settled(now time.Time) *entry {
 	}
 	e.pool, e.group, e.released = r.users[0].Pool.Name, r.newGroup, time.Time{}
 	e.services = sortedSet(namesOf(r.users))
+	e.formerly = slices.DeleteFunc(slices.Clone(e.formerly), e.lists)
 	return &e
 }
 
@@ -229,7 +231,7 @@ func (s *solver) warnOfUnrecordedPin(at topology.Position, pinner *topology.Serv
 }
 
 // fit ranks the records that an owner might keep: a higher one fits better.
-type fit [8]int64
+type fit [9]int64
 
 func (f fit) compare(other fit) int { return slices.Compare(f[:], other[:]) }
 

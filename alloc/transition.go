@@ -14,10 +14,7 @@ import (
 // to after: a VIP that moves or changes its VRID, and a value that goes straight
 // to a new owner. The services in allowed may do all of that.
 func CheckTransition(before, after *Assignment, allowed []string) topology.Diagnostics {
-	t := transition{before: before, after: after, allowed: allowed, segments: map[string]string{}}
-	for key, held := range after.holdings {
-		t.segments[key.pool] = held.segment
-	}
+	t := transition{before: before, after: after, allowed: allowed, segments: maps.Clone(after.segments)}
 	t.checkMoves()
 	t.checkValues()
 	return t.found.Sorted()
@@ -26,7 +23,8 @@ func CheckTransition(before, after *Assignment, allowed []string) topology.Diagn
 type transition struct {
 	before, after *Assignment
 	allowed       []string
-	// segments holds each pool's present segment, so that renaming one changes nothing.
+	// segments holds each pool's present segment, so that renaming one changes
+	// nothing. A pool that is gone has that of its successor.
 	segments map[string]string
 	found    topology.Diagnostics
 }
@@ -42,24 +40,23 @@ func (t *transition) allows(service *topology.Service) bool {
 }
 
 func (t *transition) checkMoves() {
-	left := map[string][]*holding{}
+	left := map[string][]placement{}
 	for _, key := range t.before.placements() {
 		if t.after.holdings[key] == nil {
-			left[key.service] = append(left[key.service], t.before.holdings[key])
+			left[key.service] = append(left[key.service], key)
 		}
 	}
 	for _, key := range t.after.placements() {
 		now := t.after.holdings[key]
-		if t.allows(now.service) {
-			continue
-		}
 		if then := t.before.holdings[key]; then != nil {
 			t.checkMove(then, now)
 			continue
 		}
 		// Leaving one site and joining another is no move. Changing pools in place is.
-		for _, then := range left[key.service] {
+		for _, old := range left[key.service] {
+			then := t.before.holdings[old]
 			if then.segment == "" || now.segment == "" || then.segment == now.segment || shareGateway(then.service, now.service) {
+				t.segments[old.pool] = cmp.Or(t.segments[old.pool], now.segment)
 				t.checkMove(then, now)
 			}
 		}
@@ -74,7 +71,7 @@ func (t *transition) checkMove(then, now *holding) {
 	for _, family := range []topology.Family{topology.IPv4, topology.IPv6} {
 		old, current := ofFamilies(then.vips, family), ofFamilies(now.vips, family)
 		lost, gained := firstMissing(old, current), firstMissing(current, old)
-		if lost.IsValid() && gained.IsValid() {
+		if lost.IsValid() && gained.IsValid() && !t.allows(now.service) {
 			t.found.Errorf(now.service.Source.At("vip", "vipFrom", "pools", "poolSelector"), "%s: its VIP moves from %s to %s", now.service, lost, gained).
 				Fix("clients of the old address lose the service: keep it, or give --allow-move %s", now.service.Name)
 		}
@@ -124,13 +121,16 @@ func (t *transition) tenancies(a *Assignment) map[slot]*tenancy {
 }
 
 func (t *transition) checkValues() {
-	before := t.tenancies(t.before)
-	for place, now := range t.tenancies(t.after) {
-		then := before[place]
-		if then == nil || slices.ContainsFunc(now.services, t.allows) {
+	before, after := t.tenancies(t.before), t.tenancies(t.after)
+	// One message is enough for all the VIPs of a service.
+	reported := map[role]bool{}
+	for _, place := range slices.SortedFunc(maps.Keys(after), slot.compare) {
+		then, now := before[place], after[place]
+		service := now.services[0]
+		kind, count := role{placementOf(service), place.family, place.isVIP()}, len(t.found)
+		if then == nil || reported[kind] || slices.ContainsFunc(now.services, t.allows) {
 			continue
 		}
-		service := now.services[0]
 		hadIt := func(name string) bool { _, found := slices.BinarySearch(then.names, name); return found }
 		sameGroup := !place.isVIP() && now.router.group != "" && now.router.group == then.router.group
 		switch {
@@ -144,5 +144,6 @@ func (t *transition) checkValues() {
 			t.found.Errorf(service.Source.At("vrid", "group"), "%s: %s changes its VRID from %d to %d", service, place, then.router.VRID, now.router.VRID).
 				Fix("it would have two masters until every gateway has the commit: keep the VRID, or give --allow-move %s", service.Name)
 		}
+		reported[kind] = len(t.found) > count
 	}
 }

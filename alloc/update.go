@@ -50,81 +50,28 @@ func Update(t *topology.Topology, lock *Lock, options Options) (*Outcome, topolo
 	for _, damage := range lock.damage {
 		s.found.Warnf(damage.Position, "repaired: %s", damage.Message)
 	}
-	records, borrowed := s.recordsOf(lock), s.recordsOf(cmp.Or(options.Base, &Lock{}))
-	if options.Collect {
-		for _, r := range records {
-			r.formerly = nil
-		}
-	}
+	records, base := s.recordsOf(lock), s.recordsOf(cmp.Or(options.Base, &Lock{}))
 	for _, rename := range options.Renames {
-		s.rename(rename, records, borrowed)
+		records = s.rename(rename, records, base)
 	}
 	s.base = map[slot]*record{}
-	for _, r := range borrowed {
-		s.base[r.slot] = r
-	}
-	dropped := s.addWithoutDuplicates(records)
-	for _, r := range borrowed {
-		if s.records[r.slot] == nil && !r.isReleased() {
-			s.add(&record{entry: r.entry, borrowed: true}).line = 0
+	for _, r := range base {
+		// Joining two segments, or committing a conflict, gives even the base duplicates.
+		if other := s.base[r.slot]; other == nil || cmp.Or(cmp.Compare(other.standing(), r.standing()), cmp.Compare(r.original, other.original)) < 0 {
+			s.base[r.slot] = r
 		}
 	}
+	s.addWithoutDuplicates(append(records, s.lostLines(records, base)...))
 	s.solve()
 	if s.found.HasErrors() {
 		return nil, s.found.Errors()
 	}
-	return s.outcome(dropped), s.found
+	return s.outcome(), s.found
 }
 
-// addWithoutDuplicates settles who has each value, and returns the losers.
-func (s *solver) addWithoutDuplicates(records []*record) (dropped []*record) {
-	rank := func(r *record) fit {
-		return fit{score(s.agreesWithBase(r)), score(s.isPinnedByOwner(r)), score(s.hasOwner(r)), r.standing()}
-	}
-	records = slices.Clone(records)
-	slices.SortStableFunc(records, func(a, b *record) int {
-		if order := a.compare(b.slot); order != 0 {
-			return order
-		}
-		return cmp.Or(rank(b).compare(rank(a)), slices.Compare(a.services, b.services))
-	})
-	var winners []*record
-	for _, r := range records {
-		if len(winners) == 0 || winners[len(winners)-1].slot != r.slot {
-			winners = append(winners, r)
-		} else if winner := winners[len(winners)-1]; winner.sharesOwnerWith(&r.entry) && winner.pool == r.pool {
-			winner.services = sortedSet(slices.Concat(winner.services, r.services))
-			winner.formerly = sortedSet(slices.Concat(winner.formerly, r.formerly))
-		} else {
-			dropped = append(dropped, r)
-		}
-	}
-	for _, r := range winners {
-		s.add(r)
-	}
-	return dropped
-}
-
-func (s *solver) anyOwner(r *record, test func(*topology.Service) bool) bool {
-	return slices.ContainsFunc(r.services, func(name string) bool {
-		held := s.result.holdings[placement{name, r.pool}]
-		return held != nil && test(held.service)
-	})
-}
-
-func (s *solver) hasOwner(r *record) bool {
-	return s.anyOwner(r, ownsVIPs)
-}
-
-func (s *solver) isPinnedByOwner(r *record) bool {
-	return s.anyOwner(r, func(service *topology.Service) bool {
-		return slices.Contains(service.Pins, r.address) || (!r.isVIP() && service.VRID == r.vrid)
-	})
-}
-
-func (s *solver) outcome(dropped []*record) *Outcome {
+func (s *solver) outcome() *Outcome {
 	outcome := &Outcome{Lock: &Lock{}, Assignment: s.result}
-	for _, r := range dropped {
+	for _, r := range s.dropped {
 		outcome.Changes = append(outcome.Changes, Change{"dropped", r.original})
 	}
 	for _, r := range s.freed {

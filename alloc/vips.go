@@ -145,7 +145,7 @@ func (s *solver) allocateVIP(n need) {
 		s.found.Errorf(service.Source.At("pools", "poolSelector"), "%s has no %s VIP for pool %q in the lock", service, n.family, pool.Name).Fix(runLock)
 		return
 	}
-	place, ok := s.firstFree(poolFamily{pool.Name, n.family}, pool.Segment, addressesFrom(service.Name, pool, n.family))
+	place, ok := s.firstFree(s.addressesOf(pool, n.family), service.Name)
 	if !ok {
 		s.found.Errorf(service.Source.At("pools", "poolSelector"), "%s needs an %s VIP, but pool %q is exhausted", service, n.family, pool.Name).
 			Note(pool.Source.At("addresses"), "its addresses are set here").

@@ -17,7 +17,8 @@ type match struct {
 }
 
 // keepVRIDs pairs units with the lock's VRIDs, the best fits first. When a unit
-// splits, its VRID stays with the part that keeps its VIPs and its group.
+// splits, its VRID stays with the part that keeps its VIPs and its group, or
+// else with the part that has no earlier one to go back to.
 func (s *solver) keepVRIDs(units []*unit) {
 	var matches []match
 	for _, u := range units {
@@ -53,10 +54,7 @@ func (s *solver) matchesOf(u *unit) []match {
 	stayers := map[*record]int64{}
 	var candidates []*record
 	consider := func(r *record, stays bool) {
-		if !s.mayKeep(u, r) {
-			return
-		}
-		if _, seen := stayers[r]; !seen {
+		if _, seen := stayers[r]; !seen && s.mayKeep(u, r) {
 			candidates = append(candidates, r)
 		}
 		stayers[r] += score(stays)
@@ -78,7 +76,7 @@ func (s *solver) matchesOf(u *unit) []match {
 	for i, r := range candidates {
 		matches[i] = match{u, r, fit{
 			r.standing(), score(r.pool == u.pool.Name), min(stayers[r], 1), score(slices.Contains(u.groups, r.group)),
-			score(u.pinner != nil), score(s.liveInBase(r)), stayers[r], r.released.Unix(),
+			score(u.pinner != nil), score(s.liveInBase(r)), stayers[r], -int64(len(candidates)), r.released.Unix(),
 		}}
 	}
 	return matches
@@ -179,8 +177,7 @@ func (s *solver) allocateVRID(u *unit) {
 		}
 		return
 	}
-	scope := slot{u.pool.Segment, value{family: u.family}}
-	place, ok := s.firstFree(scope, u.pool.Segment, vridsFrom(cmp.Or(u.group(), service.Name), u.pool, u.family))
+	place, ok := s.firstFree(s.vridsOf(u.pool, u.family), cmp.Or(u.group(), service.Name))
 	if !ok {
 		s.found.Errorf(at, "%s needs an %s VRID in pool %q, but segment %q has none left", u, u.family, u.pool.Name, u.pool.Segment).
 			Note(u.pool.Source.At("segment"), "the pool is defined here").
