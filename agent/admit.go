@@ -22,15 +22,15 @@ var errNoGateways = errors.New("this host was a gateway, and the topology now ha
 // consider takes the result of a poll.
 func (a *agent) consider(ctx context.Context, result pollResult) {
 	a.noteAttempt(result)
-	c := result.candidate
+	c := result.Candidate
 	if c == nil {
 		return
 	}
-	if result.rewritten {
-		a.log.Warn("the history was rewritten, by a force-push or a rewind", "commit", c.revision.Name())
-		a.report.Rewritten = new(status.CommitOf(&c.revision))
+	if result.Rewritten {
+		a.log.Warn("the history was rewritten, by a force-push or a rewind", "commit", c.Revision.Name())
+		a.report.Rewritten = new(status.CommitOf(&c.Revision))
 	}
-	a.newest, a.candidate = &c.revision, c
+	a.newest, a.candidate = &c.Revision, c
 	a.admit(ctx)
 	if a.config.DryRun && a.checks == nil {
 		a.converge(ctx, wholeHost)
@@ -38,7 +38,7 @@ func (a *agent) consider(ctx context.Context, result pollResult) {
 	if a.report.Rejected == nil {
 		a.report.LastSuccess = new(time.Now())
 	}
-	if result.evaluations > 0 {
+	if result.Evaluations > 0 {
 		// Compiling takes far more memory than serving.
 		go debug.FreeOSMemory()
 	}
@@ -51,18 +51,18 @@ func (a *agent) noteAttempt(result pollResult) {
 	}
 	a.report.LastAttempt = attempt
 	a.report.Counters.Polls++
-	a.report.Counters.Evaluations += uint64(result.evaluations)
-	if result.err == nil {
+	a.report.Counters.Evaluations += uint64(result.Evaluations)
+	if result.Err == nil {
 		if previous.Error != "" {
 			a.log.Info("the sources can be read again", "failures", previous.Failures)
 		}
 		return
 	}
 	a.report.Counters.PollFailures++
-	attempt.Error, attempt.Transient, attempt.Failures = result.err.Error(), errors.Is(result.err, source.ErrUnavailable), previous.Failures+1
+	attempt.Error, attempt.Transient, attempt.Failures = result.Err.Error(), errors.Is(result.Err, source.ErrUnavailable), previous.Failures+1
 	// The words of a network error change with each local port.
 	if repeated := previous.Error == attempt.Error || (previous.Transient && attempt.Transient); !repeated {
-		a.log.Error("cannot read the sources; the last good state stays", "error", result.err)
+		a.log.Error("cannot read the sources; the last good state stays", "error", result.Err)
 	}
 }
 
@@ -77,9 +77,9 @@ func (a *agent) admit(ctx context.Context) {
 		return
 	}
 	a.report.Rejected = nil
-	if c.revision.Same(a.applied.Current()) {
+	if c.Revision.Same(a.applied.Current()) {
 		a.report.Held, a.orders.Removal, a.orders.Rollback = nil, nil, nil
-		a.noteWarnings(c.warnings)
+		a.noteWarnings(c.Warnings)
 		a.saveOrdersQuietly()
 		return
 	}
@@ -91,19 +91,19 @@ func (a *agent) admit(ctx context.Context) {
 		}
 		by, reason = status.ByDisk, err.Error()
 	}
-	held := &status.Held{Commit: status.CommitOf(&c.revision), By: by, Reason: reason}
+	held := &status.Held{Commit: status.CommitOf(&c.Revision), By: by, Reason: reason}
 	if old := a.report.Held; old == nil || old.Commit != held.Commit || old.By != by {
-		a.log.Warn("holding a commit; the last good state stays", "commit", c.revision.Name(), "reason", reason)
+		a.log.Warn("holding a commit; the last good state stays", "commit", c.Revision.Name(), "reason", reason)
 	}
 	a.report.Held = held
 	a.saveOrdersQuietly()
 }
 
 func (a *agent) rejectionOf(c *candidate) error {
-	if c.rejection == nil && c.plan.Gateway == nil && a.plan != nil && a.plan.Gateway != nil {
+	if c.Rejection == nil && c.Value.Gateway == nil && a.plan != nil && a.plan.Gateway != nil {
 		return errNoGateways
 	}
-	return c.rejection
+	return c.Rejection
 }
 
 func isUnknownHost(reason error) bool {
@@ -112,7 +112,7 @@ func isUnknownHost(reason error) bool {
 }
 
 func (a *agent) reject(c *candidate, reason error) {
-	rejection := &status.Rejection{Commit: status.CommitOf(&c.revision), Reason: reason.Error()}
+	rejection := &status.Rejection{Commit: status.CommitOf(&c.Revision), Reason: reason.Error()}
 	if invalid, ok := errors.AsType[*compile.InvalidError](reason); ok {
 		errs := invalid.Diagnostics.Errors()
 		rejection.Diagnostics = errs[:min(len(errs), mostListed)]
@@ -126,7 +126,7 @@ func (a *agent) reject(c *candidate, reason error) {
 	}
 	a.report.Rejected = rejection
 	a.report.Counters.Rejections++
-	a.log.Error("rejected a commit; the last good state stays", "commit", c.revision.Name(), "reason", rejection.Reason)
+	a.log.Error("rejected a commit; the last good state stays", "commit", c.Revision.Name(), "reason", rejection.Reason)
 }
 
 // obstacleTo says what holds a valid revision, if anything does.
@@ -134,7 +134,7 @@ func (a *agent) obstacleTo(c *candidate) (by, reason string) {
 	if hold := a.orders.Hold; hold != nil {
 		return status.ByHold, fmt.Sprintf(`this host is on hold (%s): lift it with "vipsmith resume"`, hold.Reason)
 	}
-	if rollback := a.orders.Rollback; rollback != nil && slices.ContainsFunc(rollback.From, c.isNoNewerThan) {
+	if rollback := a.orders.Rollback; rollback != nil && slices.ContainsFunc(rollback.From, isNoNews(c)) {
 		return status.ByRollback, `this host was rolled back: push a new commit, or run "vipsmith resume"`
 	}
 	if summary := a.guardedRemoval(c); summary != "" {
@@ -145,19 +145,21 @@ func (a *agent) obstacleTo(c *candidate) (by, reason string) {
 
 // With any git source, only a commit is news. An edit to a local layer must not
 // bring back the commit that was rolled back.
-func (c *candidate) isNoNewerThan(known state.Revision) bool {
-	inGit := slices.ContainsFunc(known.Commits, func(commit string) bool { return commit != "" })
-	return slices.Equal(known.Commits, c.revision.Commits) && (inGit || known.Digest == c.revision.Digest)
+func isNoNews(c *candidate) func(known state.Revision) bool {
+	return func(known state.Revision) bool {
+		inGit := slices.ContainsFunc(known.Commits, func(commit string) bool { return commit != "" })
+		return slices.Equal(known.Commits, c.Revision.Commits) && (inGit || known.Digest == c.Revision.Digest)
+	}
 }
 
 // accept saves a revision before it applies it, so that after a crash in between
 // the agent finishes the job.
 func (a *agent) accept(ctx context.Context, c *candidate) error {
-	revision, current := c.revision, a.applied.Current()
+	revision, current := c.Revision, a.applied.Current()
 	revision.Time = time.Now()
 	changed := current == nil || current.Plan != revision.Plan
 	if changed {
-		if err := a.dir.SavePlan(c.plan); err != nil {
+		if err := a.dir.SavePlan(c.Value); err != nil {
 			return err
 		}
 	}
@@ -167,10 +169,10 @@ func (a *agent) accept(ctx context.Context, c *candidate) error {
 	}
 	a.applied, a.report.Held, a.orders.Rollback, a.orders.Removal = applied, nil, nil, nil
 	a.saveOrdersQuietly()
-	a.noteWarnings(c.warnings)
+	a.noteWarnings(c.Warnings)
 	a.log.Info("applying a commit", "commit", revision.Name(), "subject", revision.Subject, "changes_this_host", changed)
 	if changed {
-		a.follow(ctx, c.plan.HostPlan)
+		a.follow(ctx, c.Value.HostPlan)
 	}
 	return nil
 }

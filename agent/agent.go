@@ -89,7 +89,7 @@ func open(config Config, peek bool) (_ *agent, err error) {
 		if a.poller, err = newPoller(a.config); err != nil {
 			return nil, err
 		}
-		a.report.Sources = a.poller.sources.Names()
+		a.report.Sources = a.poller.Names()
 	}
 	return a, a.load()
 }
@@ -119,7 +119,7 @@ func (a *agent) close() {
 	a.failover.close()
 	a.monitor.Close()
 	if a.poller != nil {
-		a.poller.close()
+		a.poller.Close()
 	}
 	a.traffic.close()
 	a.dataplane.Close()
@@ -156,7 +156,7 @@ func Run(ctx context.Context, config Config) error {
 	}
 	a.log.Info("starting", "host", a.config.Host, "sources", a.report.Sources)
 	a.restore(ctx)
-	background.Go(func() { a.poller.run(ctx, a.offer) })
+	background.Go(func() { a.poller.Run(ctx, a.offer) })
 	a.loop(ctx)
 
 	// The peers should not wait for anything else to wind down.

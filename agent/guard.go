@@ -95,17 +95,17 @@ func excessiveRemoval(before, after inventory, percent int) string {
 // guardedRemoval describes the removal for which a candidate must be held, if any.
 func (a *agent) guardedRemoval(c *candidate) string {
 	current := a.applied.Current()
-	if current != nil && current.Plan == c.revision.Plan {
+	if current != nil && current.Plan == c.Revision.Plan {
 		return ""
 	}
 	held := a.orders.Removal
-	if held == nil || held.Plan != c.revision.Plan || !a.progress.guarded.Same(&c.revision) {
-		summary := excessiveRemoval(a.present(), inventoryOf(c.plan.HostPlan, true), *a.config.MaxRemoval)
+	if held == nil || held.Plan != c.Revision.Plan || !a.progress.guarded.Same(&c.Revision) {
+		summary := excessiveRemoval(a.present(), inventoryOf(c.Value.HostPlan, true), *a.config.MaxRemoval)
 		if summary == "" || a.trailerAllows(c, current) {
 			return ""
 		}
-		held = &state.Removal{Plan: c.revision.Plan, Summary: summary, Approved: held != nil && held.Plan == c.revision.Plan && held.Approved}
-		a.orders.Removal, a.progress.guarded = held, &c.revision
+		held = &state.Removal{Plan: c.Revision.Plan, Summary: summary, Approved: held != nil && held.Plan == c.Revision.Plan && held.Approved}
+		a.orders.Removal, a.progress.guarded = held, &c.Revision
 	}
 	if held.Approved {
 		return ""
@@ -114,10 +114,10 @@ func (a *agent) guardedRemoval(c *candidate) string {
 }
 
 func (a *agent) trailerAllows(c *candidate, applied *state.Revision) bool {
-	if applied == nil || len(applied.Commits) != len(c.snapshots) {
+	if applied == nil || len(applied.Commits) != len(c.Snapshots) {
 		return false
 	}
-	for i, snapshot := range c.snapshots {
+	for i, snapshot := range c.Snapshots {
 		allowed, err := snapshot.AllowsRemoval(applied.Commits[i])
 		if err != nil {
 			a.log.Warn("cannot look for an Allow-Removal trailer", "source", snapshot.Name, "error", err)

@@ -31,7 +31,7 @@ func Once(ctx context.Context, config Config) error {
 	a.failover.soleOnly = true
 
 	a.restore(ctx)
-	result := a.poller.poll(ctx, true)
+	result := a.poller.Once(ctx)
 	a.consider(ctx, result)
 	if !a.config.DryRun {
 		a.settle(ctx)
@@ -80,14 +80,14 @@ func (a *agent) outcome(result pollResult) error {
 		return text
 	}}
 	switch {
-	case result.err != nil:
-		all = multierror.Append(all, result.err)
+	case result.Err != nil:
+		all = multierror.Append(all, result.Err)
 	case a.report.Rejected != nil && len(a.report.Rejected.Diagnostics) > 0:
-		all = multierror.Append(all, result.candidate.rejection)
+		all = multierror.Append(all, result.Candidate.Rejection)
 	case a.report.Rejected != nil:
 		all = multierror.Append(all, errors.New(a.report.Rejected.Reason))
 	case a.report.Held != nil:
-		all = multierror.Append(all, fmt.Errorf("%s is held: %s", result.candidate.revision.Name(), a.report.Held.Reason))
+		all = multierror.Append(all, fmt.Errorf("%s is held: %s", result.Candidate.Revision.Name(), a.report.Held.Reason))
 	}
 	for _, failure := range failures {
 		all = multierror.Append(all, errors.New(failure))

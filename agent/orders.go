@@ -182,7 +182,7 @@ func (a *agent) failure() error {
 func (a *agent) cleanup(ctx context.Context, _ control.Request, reply *control.Reply) error {
 	// A running agent would put everything back with its next poll.
 	a.orders = state.Orders{}
-	if unknown := a.candidate != nil && isUnknownHost(a.candidate.rejection); a.poller != nil && !unknown {
+	if unknown := a.candidate != nil && isUnknownHost(a.candidate.Rejection); a.poller != nil && !unknown {
 		a.orders.Hold = &state.Hold{Reason: "cleaned up", Since: time.Now()}
 		defer reply.Sayf(`holding new commits until "vipsmith resume"`)
 	}

@@ -5,11 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/vipsmith/vipsmith/internal/control"
-	"github.com/vipsmith/vipsmith/internal/state"
 )
 
 // sync polls at once. It succeeds if the host then holds the newest commit or,
@@ -20,7 +18,7 @@ func (a *agent) sync(ctx context.Context, commit string, reply *control.Reply) e
 	if commit != "" && a.inLoop(ctx, judge) == nil {
 		return nil
 	}
-	if err := a.poller.now(ctx); err != nil {
+	if err := a.poller.Now(ctx); err != nil {
 		return err
 	}
 	return a.inLoop(ctx, judge)
@@ -37,14 +35,14 @@ func (a *agent) judgeSync(commit string, reply *control.Reply) error {
 	case attempt.Error != "":
 		reply.Waiting = attempt.Transient
 		return errors.New(attempt.Error)
-	case commit != "" && !a.candidate.contains(commit):
+	case commit != "" && !a.candidate.Contains(commit):
 		reply.Waiting = true
-		return fmt.Errorf("the sources do not have commit %s; the newest is %s", commit, a.candidate.revision.Name())
+		return fmt.Errorf("the sources do not have commit %s; the newest is %s", commit, a.candidate.Revision.Name())
 	case a.report.Rejected != nil:
 		rejected := a.report.Rejected
-		return fmt.Errorf("%s is rejected:\n%s", a.candidate.revision.Name(), strings.TrimSpace(cmp.Or(rejected.Diagnostics.String(), rejected.Reason)))
+		return fmt.Errorf("%s is rejected:\n%s", a.candidate.Revision.Name(), strings.TrimSpace(cmp.Or(rejected.Diagnostics.String(), rejected.Reason)))
 	case a.report.Held != nil:
-		return fmt.Errorf("%s is held: %s", a.candidate.revision.Name(), a.report.Held.Reason)
+		return fmt.Errorf("%s is held: %s", a.candidate.Revision.Name(), a.report.Held.Reason)
 	}
 	if err := a.failure(); err != nil {
 		return err
@@ -58,21 +56,5 @@ func (a *agent) hasApplied(commit string) bool {
 	if current == nil {
 		return false
 	}
-	return names(current, commit) || (a.candidate != nil && a.candidate.revision.Same(current) && a.candidate.contains(commit))
-}
-
-func names(revision *state.Revision, commit string) bool {
-	return slices.ContainsFunc(revision.Commits, func(hash string) bool { return strings.HasPrefix(hash, strings.ToLower(commit)) })
-}
-
-func (c *candidate) contains(commit string) bool {
-	if names(&c.revision, commit) {
-		return true
-	}
-	for _, snapshot := range c.snapshots {
-		if contains, _ := snapshot.Contains(commit); contains {
-			return true
-		}
-	}
-	return false
+	return current.Names(commit) || (a.candidate != nil && a.candidate.Revision.Same(current) && a.candidate.Contains(commit))
 }

@@ -152,8 +152,8 @@ func (o observer) Alive() error {
 	if silence := time.Since(*o.heartbeat.Load()); silence > stuckAfter {
 		return fmt.Errorf("the agent's loop has been stuck for %s", silence.Round(time.Second))
 	}
-	if since := o.poller.busySince.Load(); since != nil && time.Since(*since) > o.poller.longestPoll() {
-		return fmt.Errorf("a poll has been stuck for %s", time.Since(*since).Round(time.Second))
+	if stuck := o.poller.Stuck(); stuck > 0 {
+		return fmt.Errorf("a poll has been stuck for %s", stuck.Round(time.Second))
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package state
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/vipsmith/vipsmith/internal/health"
@@ -87,6 +88,11 @@ type Revision struct {
 // Same reports whether two revisions are the same sources with the same plan.
 func (r *Revision) Same(other *Revision) bool {
 	return r != nil && other != nil && slices.Equal(r.Commits, other.Commits) && r.Digest == other.Digest && r.Plan == other.Plan
+}
+
+// Names reports whether a hash, which may be abbreviated, is a source's commit.
+func (r *Revision) Names(commit string) bool {
+	return slices.ContainsFunc(r.Commits, func(hash string) bool { return strings.HasPrefix(hash, strings.ToLower(commit)) })
 }
 
 // Name is the abbreviated commit, or for a directory the digest of its files.

@@ -1,0 +1,107 @@
+package poll
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/vipsmith/vipsmith/internal/compile"
+	"github.com/vipsmith/vipsmith/internal/source"
+	"github.com/vipsmith/vipsmith/internal/state"
+	"github.com/vipsmith/vipsmith/topology"
+)
+
+// A Candidate is a revision with what came of compiling it. It never changes.
+type Candidate[T any] struct {
+	Revision state.Revision
+	// Snapshots can be read until the next poll succeeds.
+	Snapshots []source.Snapshot
+	// Value and Warnings are set unless Rejection is.
+	Value     T
+	Warnings  topology.Diagnostics
+	Rejection error
+
+	compiled time.Time
+}
+
+// A Result has either a candidate, or the error that kept the sources from being read.
+type Result[T any] struct {
+	Candidate *Candidate[T]
+	Err       error
+	// Rewritten is set once after a force-push or a rewind.
+	Rewritten bool
+	// Evaluations counts the directories that CUE evaluated.
+	Evaluations int
+}
+
+func (p *Poller[T]) poll(ctx context.Context, asked bool) Result[T] {
+	snapshots, err := p.sources.Fetch(ctx)
+	if untrusted, ok := errors.AsType[*source.UntrustedError](err); ok {
+		revision := state.Revision{Commit: untrusted.Commit, Commits: []string{untrusted.Commit}, Time: time.Now()}
+		return Result[T]{Candidate: &Candidate[T]{Revision: revision, Rejection: err}}
+	} else if err != nil {
+		return Result[T]{Err: err}
+	}
+	result := Result[T]{Rewritten: slices.ContainsFunc(snapshots, func(s source.Snapshot) bool { return s.Rewritten })}
+	before := p.compiler.Evaluations()
+	if result.Candidate, result.Err = p.compile(ctx, snapshots, asked); result.Err == nil {
+		p.last = result.Candidate
+	}
+	result.Evaluations = p.compiler.Evaluations() - before
+	return result
+}
+
+func (p *Poller[T]) compile(ctx context.Context, snapshots []source.Snapshot, asked bool) (*Candidate[T], error) {
+	revision := state.Revision{Commit: snapshots[0].Commit, Subject: snapshots[0].Subject, Time: time.Now()}
+	for _, snapshot := range snapshots {
+		revision.Commits = append(revision.Commits, snapshot.Commit)
+	}
+	reusable := p.last != nil && !p.last.deservesRetry(asked)
+	if allGit := !slices.Contains(revision.Commits, ""); reusable && allGit && slices.Equal(revision.Commits, p.last.Revision.Commits) {
+		return p.last.at(revision, snapshots), nil
+	}
+	sources, err := p.options.Read(snapshots)
+	if err != nil {
+		return nil, err
+	}
+	if revision.Digest = sources.Digest(); reusable && revision.Digest == p.last.Revision.Digest {
+		return p.last.at(revision, snapshots), nil
+	}
+
+	c := &Candidate[T]{Revision: revision, Snapshots: snapshots, compiled: time.Now()}
+	c.Value, c.Revision.Plan, c.Warnings, c.Rejection = p.options.Compile(ctx, p.compiler, sources)
+	_, invalid := errors.AsType[*compile.InvalidError](c.Rejection)
+	if _, unknown := errors.AsType[*compile.UnknownHostError](c.Rejection); c.Rejection != nil && !invalid && !unknown {
+		return nil, c.Rejection
+	}
+	return c, nil
+}
+
+// at returns the same outcome for a revision with the same documents.
+func (c *Candidate[T]) at(revision state.Revision, snapshots []source.Snapshot) *Candidate[T] {
+	next := *c
+	next.Snapshots = snapshots
+	if !slices.Equal(revision.Commits, c.Revision.Commits) {
+		next.Revision = revision
+		next.Revision.Digest, next.Revision.Plan = c.Revision.Digest, c.Revision.Plan
+	}
+	return &next
+}
+
+// An evaluation may have run out of time only because the host was busy. Trying
+// it on every poll would keep the host so.
+func (c *Candidate[T]) deservesRetry(asked bool) bool {
+	const patience = 10 * time.Minute
+	invalid, ok := errors.AsType[*compile.InvalidError](c.Rejection)
+	return ok && invalid.OverLimit && (asked || time.Since(c.compiled) > patience)
+}
+
+// Contains reports whether a commit, which may be abbreviated, is one of the
+// candidate's or an ancestor of one.
+func (c *Candidate[T]) Contains(commit string) bool {
+	return c.Revision.Names(commit) || slices.ContainsFunc(c.Snapshots, func(snapshot source.Snapshot) bool {
+		contains, _ := snapshot.Contains(commit)
+		return contains
+	})
+}
