@@ -96,7 +96,7 @@ func isVersionLine(words []string) bool {
 }
 
 func isConflictMarker(word string) bool {
-	return len(word) >= 7 && strings.Contains("<|=>", word[:1]) && strings.Trim(word, word[:1]) == ""
+	return len(word) >= 7 && strings.ContainsAny(word[:1], "<|=>") && strings.Trim(word, word[:1]) == ""
 }
 
 func (p *parser) readVersion(text string) {

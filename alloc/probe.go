@@ -62,20 +62,25 @@ func (t taken) search(start, size uint64, isFree func(uint64) bool) (uint64, boo
 // firstFree returns the first value that has no record, upward from a name's
 // hash. It prefers one that the base does not have either, since that may still
 // be in use somewhere.
-func (s *solver) firstFree(from *supply, name string) (place slot, found bool) {
+func (s *solver) firstFree(from *supply, name string) (slot, bool) {
 	if from.size == 0 {
-		return place, false
+		return slot{}, false
 	}
 	isUnrecorded := func(offset uint64) bool {
 		v, usable := from.at(offset)
-		place = slot{from.segment, v}
-		return usable && s.records[place] == nil
+		return usable && s.records[slot{from.segment, v}] == nil
+	}
+	isUnknownToBase := func(offset uint64) bool {
+		v, _ := from.at(offset)
+		return isUnrecorded(offset) && s.base[slot{from.segment, v}] == nil
 	}
 	start := hashOf(name) % from.size
-	if _, found = from.unknownToBase.search(start, from.size, func(offset uint64) bool { return isUnrecorded(offset) && s.base[place] == nil }); !found {
-		_, found = from.unrecorded.search(start, from.size, isUnrecorded)
+	offset, found := from.unknownToBase.search(start, from.size, isUnknownToBase)
+	if !found {
+		offset, found = from.unrecorded.search(start, from.size, isUnrecorded)
 	}
-	return place, found
+	v, _ := from.at(offset)
+	return slot{from.segment, v}, found
 }
 
 func (s *solver) vridsOf(pool *topology.Pool, family topology.Family) *supply {

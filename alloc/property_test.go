@@ -79,7 +79,7 @@ func (b *branch) step(t *rapid.T, names ...string) {
 			continue
 		}
 		vips, _, _ := strings.Cut(had, " #")
-		if !strings.HasPrefix(has[key], vips+" #") || !(b.ties(name, b.model[name]) || b.ties(name, next[name])) {
+		if !strings.HasPrefix(has[key], vips+" #") || (!b.ties(name, b.model[name]) && !b.ties(name, next[name])) {
 			t.Fatalf("changing %s from %+v to %+v moved %s from %s to %s:\n%s\n%s", name, b.model[name], next[name], key, had, has[key], b.lock, outcome.Lock.Bytes())
 		}
 	}
@@ -147,7 +147,7 @@ func merge(ancestor, ours, theirs string) []string {
 	lines := slices.Concat(linesOf(ours), linesOf(theirs))
 	slices.Sort(lines)
 	return slices.DeleteFunc(slices.Compact(lines), func(line string) bool {
-		return slices.Contains(linesOf(ancestor), line) && !(slices.Contains(linesOf(ours), line) && slices.Contains(linesOf(theirs), line))
+		return slices.Contains(linesOf(ancestor), line) && (!slices.Contains(linesOf(ours), line) || !slices.Contains(linesOf(theirs), line))
 	})
 }
 
@@ -182,7 +182,7 @@ func TestAMergeNeverHidesADuplicate(t *testing.T) {
 		for key, has := range valuesOf(fleet, outcome.Assignment) {
 			name, _, _ := strings.Cut(key, "/")
 			vips, _, _ := strings.Cut(ours.had[key], " #")
-			if strings.Contains("abewx", name) && ours.model[name].VIPFrom == "" && !strings.HasPrefix(has, vips+" #") {
+			if strings.ContainsAny(name, "abewx") && ours.model[name].VIPFrom == "" && !strings.HasPrefix(has, vips+" #") {
 				t.Fatalf("%s of the base moved from %s to %s:\n%s", key, ours.had[key], has, lines)
 			}
 		}

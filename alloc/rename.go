@@ -29,8 +29,9 @@ func (s *solver) rename(rename Rename, records, base []*record) []*record {
 	if !s.checkRename(rename, slices.Concat(records, base)) {
 		return records
 	}
-	s.carryAll(rename, base)
-	displaced := s.carryAll(rename, records)
+	left := s.sharesLeft(rename, records, base)
+	s.carryAll(rename, base, nil)
+	displaced := s.carryAll(rename, records, left)
 	if s.update.Base == nil {
 		return records
 	}
@@ -48,10 +49,28 @@ func (s *solver) rename(rename Rename, records, base []*record) []*record {
 	})
 }
 
+// sharesLeft returns the VIPs that the old name shared in the base, and from
+// whose lines a run without the rename struck it.
+func (s *solver) sharesLeft(rename Rename, records, base []*record) (left []*record) {
+	shared := map[slot]*record{}
+	for _, r := range base {
+		held := s.result.holdings[placement{rename.New, r.pool}]
+		if !rename.Pool && r.isVIP() && !r.isReleased() && r.lists(rename.Old) && held != nil && canUse(held.service, r) {
+			shared[r.slot] = r
+		}
+	}
+	for _, r := range records {
+		if then := shared[r.slot]; then != nil && then.sharesOwnerWith(&r.entry) && !r.lists(rename.Old) && !r.lists(rename.New) {
+			left = append(left, r)
+		}
+	}
+	return left
+}
+
 // carryAll renames the records of one lock. If a run without the rename came
 // first, it released the old values and allocated new ones. Those give way, and
 // are returned.
-func (s *solver) carryAll(rename Rename, records []*record) (displaced map[*record]bool) {
+func (s *solver) carryAll(rename Rename, records, left []*record) (displaced map[*record]bool) {
 	var moved, others []*record
 	for _, r := range records {
 		if rename.applies(r, rename.Old) {
@@ -70,6 +89,10 @@ func (s *solver) carryAll(rename Rename, records []*record) (displaced map[*reco
 				carried[r.roleOf(service)] = true
 			}
 		}
+	}
+	for _, r := range left {
+		s.carry(rename, r)
+		carried[r.roleOf(rename.New)] = true
 	}
 	displaced = map[*record]bool{}
 	for _, r := range others {

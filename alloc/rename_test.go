@@ -41,6 +41,11 @@ func TestRenamingPinnedAndGroupedServices(t *testing.T) {
 	committed(t).edit(services(`c vip: "10.0.0.10", vrid: 1`)).update(aToC).has("c/p", ofA)
 }
 
+func TestRenamingAServiceThatSharesAnUnpinnedVIP(t *testing.T) {
+	r := newRepository(t, vipA+",b", vridA+",b").edit(services("a", "b")).update().commit()
+	r.edit(services("c", "b")).update().update(aToC).has("c/p", ofA, "b/p", ofA)
+}
+
 func TestRenamingBackForgetsTheName(t *testing.T) {
 	r := committed(t).edit(services("c", "b")).update(aToC).commit()
 	r.edit(services("a", "b")).update(alloc.Rename{Old: "c", New: "a"})
