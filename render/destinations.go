@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/vipsmith/vipsmith/topology"
@@ -72,6 +73,13 @@ func (d *Destination) absorb(other Destination) {
 		d.MaxConnections, d.MinConnections = 0, 0
 		return
 	}
+	if d.MinConnections > 0 || other.MinConnections > 0 {
+		d.MinConnections = min(d.lowerLimit()+other.lowerLimit(), math.MaxInt32)
+	}
 	d.MaxConnections = min(d.MaxConnections+other.MaxConnections, math.MaxInt32)
-	d.MinConnections = min(d.MinConnections+other.MinConnections, math.MaxInt32)
+}
+
+// lowerLimit is by the kernel's default three quarters of the upper one.
+func (d *Destination) lowerLimit() uint32 {
+	return cmp.Or(d.MinConnections, uint32(uint64(d.MaxConnections)*3/4))
 }

@@ -11,11 +11,12 @@ import (
 	"github.com/vipsmith/vipsmith/topology"
 )
 
-// MaxHostRules is the most frontends and backends that one host's plan may hold.
-const MaxHostRules = 5_000_000
+// maxHostRules is the most frontends and backends that one host's plan may hold.
+const maxHostRules = 5_000_000
 
 // Host renders the plan of the gateway of that name or, in a topology with no
-// gateways, of any host. With errors, the plan must not be applied.
+// gateways, of any host. With errors, the plan must not be applied. A host that
+// the topology does not know has no plan, not an empty one, and gives nil.
 func Host(t *topology.Topology, values *alloc.Assignment, name string) (*HostPlan, topology.Diagnostics) {
 	gateway := t.Gateway(name)
 	h := host{
@@ -28,12 +29,12 @@ func Host(t *topology.Topology, values *alloc.Assignment, name string) (*HostPla
 	if gateway != nil {
 		h.plan.Gateway = &Gateway{gateway.Cluster, gateway.Address, gateway.Address6, gateway.Priority, gateway.Track}
 	} else if len(t.Gateways) > 0 {
-		return h.plan, nil
+		return nil, nil
 	}
 	services := t.ServicesOn(gateway)
 	for _, service := range services {
-		if h.addFrontends(service); h.rules > MaxHostRules {
-			h.found.Errorf(service.Source.Position, "%s: a host would have more than %d frontends and backends", service, MaxHostRules).
+		if h.addFrontends(service); h.rules > maxHostRules {
+			h.found.Errorf(service.Source.Position, "%s: a host would have more than %d frontends and backends", service, maxHostRules).
 				Fix("use fewer VIPs and ports, or one fwmark in their place")
 			return h.plan, h.found
 		}
@@ -77,9 +78,12 @@ func (h *host) addFrontends(service *topology.Service) {
 	vips := h.values.VIPs(service)
 	for _, family := range service.Families {
 		for _, port := range service.Ports {
+			if h.rules > maxHostRules {
+				return
+			}
 			template := h.template(service, port, family)
 			for _, vip := range vips {
-				if topology.FamilyOf(vip) == family && h.rules <= MaxHostRules {
+				if topology.FamilyOf(vip) == family && h.rules <= maxHostRules {
 					h.add(service, template, Frontend{Family: family, Protocol: port.Protocol, Address: netip.AddrPortFrom(vip, port.Port)})
 				}
 			}
@@ -160,7 +164,7 @@ func CheckPools(t *topology.Topology, values *alloc.Assignment) topology.Diagnos
 					frontend := Frontend{Family: topology.FamilyOf(vip), Protocol: port.Protocol, Address: netip.AddrPortFrom(vip, port.Port)}
 					if other, clash := taken[frontend]; clash {
 						reportClash(&found, frontend, use{service: service, port: port.Name}, other)
-					} else if len(taken) < MaxHostRules {
+					} else if len(taken) < maxHostRules {
 						taken[frontend] = use{service: service, port: port.Name}
 					}
 				}

@@ -77,7 +77,8 @@ func (h *host) router(shared *alloc.Router, pool *topology.Pool) Router {
 		}
 	}
 	for _, foreign := range pool.VRRP.Peers {
-		if topology.FamilyOf(foreign) == shared.Family && foreign != h.gateway.AddressOf(shared.Family) {
+		listed := foreign == h.gateway.AddressOf(shared.Family) || slices.ContainsFunc(router.Peers, func(p Peer) bool { return p.Address == foreign })
+		if topology.FamilyOf(foreign) == shared.Family && !listed {
 			router.Peers = append(router.Peers, Peer{Address: foreign})
 		}
 	}

@@ -16,21 +16,21 @@ type VRIDPlan struct {
 	Pool    string `json:"pool"`
 	Segment string `json:"segment"`
 	// Routers are sorted by family and VRID.
-	Routers []PlannedRouter `json:"routers"`
+	Routers []plannedRouter `json:"routers"`
 }
 
-// PlannedRouter is one virtual router of a VRID plan.
-type PlannedRouter struct {
+// plannedRouter is one virtual router of a VRID plan.
+type plannedRouter struct {
 	VRID     uint8           `json:"vrid"`
 	Family   topology.Family `json:"family"`
 	Services []string        `json:"services"`
 	VIPs     []netip.Addr    `json:"vips"`
 	// Members are sorted by falling priority, and then by name.
-	Members []Member `json:"members"`
+	Members []member `json:"members"`
 }
 
-// Member is a gateway that takes part in a virtual router.
-type Member struct {
+// member is a gateway that takes part in a virtual router.
+type member struct {
 	Gateway  string `json:"gateway"`
 	Priority uint8  `json:"priority"`
 }
@@ -38,19 +38,21 @@ type Member struct {
 // PoolPlan renders a pool's VRID plan. A gateway whose own layers may change its
 // priority, or take it out of a router, needs its plan in hosts.
 func PoolPlan(pool *topology.Pool, values *alloc.Assignment, hosts map[string]*HostPlan) *VRIDPlan {
-	plan := &VRIDPlan{Version: PlanVersion, Pool: pool.Name, Segment: pool.Segment, Routers: []PlannedRouter{}}
+	plan := &VRIDPlan{Version: PlanVersion, Pool: pool.Name, Segment: pool.Segment, Routers: []plannedRouter{}}
 	for _, router := range values.Routers(pool.Name) {
-		members := []Member{}
+		members := []member{}
 		isThis := func(r Router) bool { return r.VRID == router.VRID && r.Family == router.Family && r.Pool == pool.Name }
 		for _, gateway := range router.Gateways {
 			if own := hosts[gateway.Name]; own == nil {
-				members = append(members, Member{gateway.Name, gateway.Priority})
+				members = append(members, member{gateway.Name, gateway.Priority})
 			} else if slices.ContainsFunc(own.Routers, isThis) {
-				members = append(members, Member{gateway.Name, own.Gateway.Priority})
+				members = append(members, member{gateway.Name, own.Gateway.Priority})
 			}
 		}
-		slices.SortFunc(members, func(a, b Member) int { return cmp.Or(cmp.Compare(b.Priority, a.Priority), strings.Compare(a.Gateway, b.Gateway)) })
-		plan.Routers = append(plan.Routers, PlannedRouter{router.VRID, router.Family, router.Services, router.VIPs, members})
+		slices.SortFunc(members, func(a, b member) int {
+			return cmp.Or(cmp.Compare(b.Priority, a.Priority), strings.Compare(a.Gateway, b.Gateway))
+		})
+		plan.Routers = append(plan.Routers, plannedRouter{router.VRID, router.Family, router.Services, router.VIPs, members})
 	}
 	return plan
 }
