@@ -3,6 +3,7 @@
 package atomicfile
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -18,11 +19,19 @@ const temporaryMark = ".vipsmith-tmp-"
 func Write(path string, content []byte, mode fs.FileMode) error {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
+	} else if target, err := os.Readlink(path); err == nil {
+		// The link's file does not exist yet.
+		if !filepath.IsAbs(target) {
+			target = filepath.Dir(path) + string(filepath.Separator) + target
+		}
+		path = target
 	}
 	if info, err := os.Stat(path); err == nil {
 		mode = info.Mode().Perm()
 	}
-	dir := filepath.Dir(path)
+	// Unlike Dir, Split leaves a ".." behind a link to the system.
+	dir, _ := filepath.Split(path)
+	dir = cmp.Or(dir, ".")
 	file, err := os.CreateTemp(dir, temporaryMark)
 	if err != nil {
 		return named(path, err)

@@ -49,7 +49,8 @@ func Write(dir string, fleet *compile.Fleet) (Summary, error) {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return summary, err
 	}
-	staging, err := os.MkdirTemp(dir, ".vipsmith-staging-")
+	sweepStaging(dir)
+	staging, err := os.MkdirTemp(dir, stagingPrefix)
 	if err != nil {
 		return summary, err
 	}

@@ -8,12 +8,15 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 const (
 	clustersDir, configMapFile    = "clusters", "cluster-gateway-config.yaml"
 	poolsDir, vridPlanFile        = "pools", "vrid-plan.json"
 	hostsDir, planFile, rulesFile = "hosts", "plan.json", "ipvs.rules"
+
+	stagingPrefix = ".vipsmith-staging-"
 )
 
 func configMapHeader(cluster string) []byte {
@@ -62,10 +65,26 @@ func removeStale(root string, current map[string]bool) (removed int, err error) 
 					return removed, err
 				}
 			}
-			// These fail, as they should, while anything else is inside.
-			_ = os.Remove(filepath.Join(root, dir))
-			_ = os.Remove(filepath.Join(root, k.dir))
+			removeIfEmpty(filepath.Join(root, dir))
+			removeIfEmpty(filepath.Join(root, k.dir))
 		}
 	}
 	return removed, nil
+}
+
+// removeIfEmpty spares a symbolic link to a directory, which someone else made.
+func removeIfEmpty(dir string) {
+	if info, err := os.Lstat(dir); err == nil && info.IsDir() {
+		_ = os.Remove(dir)
+	}
+}
+
+// sweepStaging removes what a killed run left behind.
+func sweepStaging(root string) {
+	entries, _ := os.ReadDir(root)
+	for _, entry := range entries {
+		if entry.IsDir() && strings.HasPrefix(entry.Name(), stagingPrefix) {
+			_ = os.RemoveAll(filepath.Join(root, entry.Name()))
+		}
+	}
 }
