@@ -107,6 +107,7 @@ func hintFor(message string) string {
 		{"required but not present", incompleteHint},
 		{"reference", "put a text value in double quotes; a helper must be defined in this directory or an ancestor"},
 		{"cannot find", "import only the standard library and packages of this repository"},
+		{"no language version", `add language: version: "v0.16.0"`},
 		{"language version", "upgrade vipsmith, or lower language.version in " + ModuleFile},
 	} {
 		if strings.Contains(message, known.words) {

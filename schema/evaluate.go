@@ -34,7 +34,7 @@ func evaluateWith(schema []byte, files Files, dir string) Result {
 	if instance.Err != nil {
 		sound, found := withoutSyntaxErrors(files)
 		if len(found) == 0 {
-			found = describe(instance.Err, topology.StartOf(dir))
+			found = describeLoad(instance.Err, files, dir)
 		}
 		return salvage(schema, sound, dir, found)
 	}

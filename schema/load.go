@@ -14,6 +14,8 @@ import (
 	"cuelang.org/go/cue/load"
 	"cuelang.org/go/mod/modfile"
 	"cuelang.org/go/mod/module"
+
+	"github.com/vipsmith/vipsmith/topology"
 )
 
 // Files holds the inputs of an evaluation by their slash-separated paths in the
@@ -40,6 +42,16 @@ func loadInstance(schema []byte, files Files, dir, pkg string) *build.Instance {
 		Registry:   noRegistry{},
 		Env:        []string{},
 	})[0]
+}
+
+// describeLoad blames an invalid module file once, and not each directory for it.
+func describeLoad(err error, files Files, dir string) topology.Diagnostics {
+	if content, has := files[ModuleFile]; has {
+		if _, err := modfile.ParseNonStrict(content, ModuleFile); err != nil {
+			return describe(err, topology.StartOf(ModuleFile))
+		}
+	}
+	return describe(err, topology.StartOf(dir))
 }
 
 func mayUseDefinitions(files Files) bool {

@@ -3,6 +3,7 @@ package schema
 import (
 	"cuelang.org/go/cue"
 	"cuelang.org/go/cue/ast"
+	"cuelang.org/go/cue/cuecontext"
 	"cuelang.org/go/cue/token"
 
 	"github.com/vipsmith/vipsmith/topology"
@@ -17,13 +18,13 @@ func CheckPolicy(files Files, dir string, view *topology.Node) topology.Diagnost
 		if _, found := withoutSyntaxErrors(files); len(found) > 0 {
 			return found
 		}
-		return describe(instance.Err, start)
+		return describeLoad(instance.Err, files, dir)
 	}
 	policy := buildInstance(instance)
 	if err := policy.Validate(); err != nil {
 		return describe(err, start)
 	}
-	unified := policy.Unify(policy.Context().BuildExpr(syntaxOf(view)))
+	unified := policy.Unify(cuecontext.New().BuildExpr(syntaxOf(view)))
 
 	var j judge
 	for _, section := range view.Children {

@@ -18,6 +18,9 @@ var checkFieldTypes = map[string][]string{
 	"command":  {"exec"},
 }
 
+// checkPresets holds the defaults that apply only where the type uses the field.
+var checkPresets = map[string]string{"path": "/", "query": "."}
+
 // resolveCheck returns nil for a check that is absent or unsound.
 func (r *resolver) resolveCheck(owner subject, o object) *Check {
 	if !o.usable() {
@@ -50,9 +53,9 @@ func (r *resolver) resolveCheck(owner subject, o object) *Check {
 	}
 	switch check.Type {
 	case "http", "https":
-		check.Path = cmp.Or(check.Path, "/")
+		check.Path = cmp.Or(check.Path, checkPresets["path"])
 	case "dns":
-		check.Query = cmp.Or(check.Query, ".")
+		check.Query = cmp.Or(check.Query, checkPresets["query"])
 	case "exec":
 		if len(check.Command) == 0 || check.Command[0] == "" {
 			r.absent(o.At("command", "type"), `%s of type "exec" has no command`, who).Fix(`write command: ["program", "argument"]`)

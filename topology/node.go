@@ -140,7 +140,8 @@ func (n *Node) withChildren(children []*Node) *Node {
 
 // with returns a copy of a struct in which field is set.
 func (n *Node) with(field *Node) *Node {
-	children := append(n.without(field.Name).Children, field)
+	children := n.without(field.Name).Children
+	children = append(children, field)
 	sortByName(children)
 	return n.withChildren(children)
 }

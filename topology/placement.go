@@ -175,7 +175,7 @@ func (r *resolver) reportNoAddress(o object) {
 }
 
 func (r *resolver) suggestOtherService(o object) string {
-	if meant, ok := nearestField(o.Name, r.root.Field("services"), r.found); ok {
+	if meant, ok := r.nearest(o.Name, r.root.Field("services")); ok {
 		return "did you mean service " + quote(meant) + "? otherwise "
 	}
 	return ""

@@ -156,7 +156,7 @@ func (r *resolver) refer(who subject, reference *Node, collection string) bool {
 }
 
 func (r *resolver) adviseName(name string, known *Node, collection string) string {
-	if meant, ok := nearestField(name, known, r.found); ok {
+	if meant, ok := r.nearest(name, known); ok {
 		return fmt.Sprintf("did you mean %q?", meant)
 	}
 	if len(known.children()) == 0 {
@@ -164,6 +164,14 @@ func (r *resolver) adviseName(name string, known *Node, collection string) strin
 	}
 	shown := known.Children[:min(len(known.Children), mostQuoted+1)]
 	return fmt.Sprintf("define it under %s, or use one of %s", collection, quoteAll(namesOf(shown)))
+}
+
+// nearest spares the search where absent keeps quiet, as nothing would bound it.
+func (r *resolver) nearest(name string, known *Node) (string, bool) {
+	if r.partial {
+		return "", false
+	}
+	return nearestField(name, known, r.found)
 }
 
 // nearestField returns the other field of a struct that name may misspell. The

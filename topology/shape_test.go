@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"cuelang.org/go/cue"
+	"cuelang.org/go/cue/ast"
 	"cuelang.org/go/cue/cuecontext"
 )
 
@@ -81,7 +82,7 @@ func (c comparison) compare(path string, s *shape, value cue.Value) {
 
 func entryOf(collection cue.Value, name string) cue.Value {
 	path := cue.MakePath(cue.Str(name))
-	return collection.FillPath(path, collection.Context().CompileString("_")).LookupPath(path)
+	return collection.FillPath(path, ast.NewIdent("_")).LookupPath(path)
 }
 
 var documentedDefault = regexp.MustCompile("Default: `\"?([^`\"]*)\"?`")
@@ -150,7 +151,7 @@ func (c comparison) compareValues(path string, s *shape, value cue.Value) {
 			literal = strconv.Quote(literal)
 		}
 		if _, known := c.literals[literal]; !known {
-			c.literals[literal] = value.Context().CompileString(literal)
+			c.literals[literal] = cuecontext.New().CompileString(literal)
 		}
 		c.judge(path+": "+literal, s.check(sample), value.Unify(c.literals[literal]).Validate(cue.Concrete(true)))
 	}

@@ -1,6 +1,9 @@
 package topology
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // Views returns the merged values as a policy should see them: with the defaults
 // filled in, so that leaving a field out does not escape a constraint.
@@ -80,6 +83,10 @@ func (f filler) preset(n *Node, s *shape, name string) string {
 		source = n.Field("cluster")
 	case name == "targetPort":
 		source = n.Field("port")
+	case name == "context":
+		return n.Name
+	case s == checkShape && slices.Contains(checkFieldTypes[name], object{n, s}.text("type")):
+		return cmp.Or(checkPresets[name], s.fields[name].preset)
 	}
 	if source != nil {
 		return source.Text

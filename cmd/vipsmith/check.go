@@ -51,7 +51,9 @@ func check(ctx context.Context, w *workspace, base string, allowed []string) err
 		if err != nil {
 			return err
 		}
-		options.Transition = func(after *alloc.Assignment) topology.Diagnostics { return alloc.CheckTransition(before, after, allowed) }
+		options.Transition = func(after *alloc.Assignment) topology.Diagnostics {
+			return alloc.CheckTransition(before, after, allowed)
+		}
 	}
 	fleet, err := w.fleet(ctx, options)
 	if err != nil {

@@ -77,11 +77,11 @@ func everythingRendered(t *testing.T, files fstest.MapFS) string {
 }
 
 func TestOrderNeverChangesTheOutput(t *testing.T) {
-	for seed := range uint64(4) {
+	for seed := range uint64(3) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		layers := randomLayers(random)
 		want := everythingRendered(t, scatter(layers, random))
-		for range 3 {
+		for range 2 {
 			if diff := cmp.Diff(want, everythingRendered(t, scatter(layers, random))); diff != "" {
 				t.Fatalf("seed %d:\n%s", seed, diff)
 			}

@@ -25,7 +25,8 @@ type Limits struct {
 	Memory int64
 }
 
-// DefaultLimits leave room for some 20,000 services in a single directory.
+// DefaultLimits leave room for 50,000 services with 10 backends each in a single
+// directory, but only just. Spread over many directories, they come nowhere near.
 var DefaultLimits = Limits{Timeout: time.Minute, Memory: 2 << 30}
 
 // A Job is one directory to evaluate.

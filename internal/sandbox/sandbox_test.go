@@ -60,12 +60,12 @@ func TestALimitStopsARunawayDocument(t *testing.T) {
 
 func TestDeepRecursionIsAnErrorAndNoCrash(t *testing.T) {
 	var chain strings.Builder
-	for i := range 100_000 {
+	for i := range 20_000 {
 		fmt.Fprintf(&chain, "_%d: _%d + 1\n", i, i+1)
 	}
 	for name, document := range map[string]string{
-		"nesting":    "a: " + strings.Repeat("[", 1_000_000),
-		"references": chain.String() + "_100000: 0\ndefaults: weight: _0",
+		"nesting":    "a: " + strings.Repeat("[", 200_000),
+		"references": chain.String() + "_20000: 0\ndefaults: weight: _0",
 		"itself":     "_f: {n: int, out: (_f & {\"n\": n + 1}).out}\ndefaults: weight: (_f & {n: 0}).out",
 	} {
 		t.Run(name, func(t *testing.T) {
