@@ -17,7 +17,7 @@ import (
 
 const (
 	// patience is generous because an emulated guest is slow.
-	patience     = 30 * time.Second
+	patience     = 90 * time.Second
 	pollInterval = 10 * time.Millisecond
 )
 
