@@ -88,7 +88,10 @@ func (a *agent) converge(ctx context.Context, d depth) {
 		report.Failures = append(report.Failures, a.announce()...)
 	}
 	a.noteReport(ctx, report, d)
-	a.progress.unsavedRuntime = true
+	// Health can wait a moment, since the kernel's weights vouch for it. A deadline cannot.
+	if a.progress.unsavedRuntime = true; a.memory.RemovedSince(started) {
+		a.saveRuntime()
+	}
 }
 
 func isTableOperation(change fmt.Stringer) bool {

@@ -152,6 +152,12 @@ func (d *Departure) observe(now time.Time, reading kernel.DestinationStats) {
 	d.Done = unused || overdue || (reading.Active == 0 && (quiet || onlyUDP))
 }
 
+// RemovedSince reports whether a removed destination has begun a drain since then,
+// which is still going on.
+func (m *Memory) RemovedSince(then time.Time) bool {
+	return slices.ContainsFunc(m.Departures, func(d *Departure) bool { return d.Removed && !d.Done && !d.Since.Before(then) })
+}
+
 // Settling reports whether a departure is about to end without waiting for any client.
 func (m *Memory) Settling() bool {
 	return slices.ContainsFunc(m.Departures, func(d *Departure) bool { return !d.Done && !d.idle && d.Load.Active == 0 })
