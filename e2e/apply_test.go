@@ -72,7 +72,7 @@ func TestEachChangedFieldIsOneEdit(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "http")
 	s.repository.push("web", `services: web: {vip: "192.0.2.100", ports: dns: {port: 53, protocol: "udp"}, backends: a: address: "10.1.0.1"}`)
-	s.start("--resync", "200ms")
+	s.start("--resync", "1s")
 
 	for i, step := range []struct{ field, change string }{
 		{`scheduler: "sh", schedulerFlags: ["sh-fallback"]`, "scheduler wlc -> sh"},

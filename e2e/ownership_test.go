@@ -44,7 +44,7 @@ func TestARestartWritesNothingAndDropsNothing(t *testing.T) {
 		now := s.await("answers", func(now *status.Status) bool {
 			return !slices.ContainsFunc(now.Services[0].Backends, func(b status.Backend) bool { return !b.Health.Answered })
 		})
-		expect(t, "writes", now.Counters.Writes, 0)
+		expect(t, "writes and drift", now.Counters.Writes+now.Counters.Drift, 0)
 		expect(t, "applied", now.Applied.Commit, commit)
 	}
 	finish()

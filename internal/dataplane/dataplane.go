@@ -39,8 +39,9 @@ type Dataplane struct {
 	unsaved bool
 
 	// table is what the kernel holds, as last read or written.
-	table render.Table
-	pairs []snat.Pair
+	table        render.Table
+	tableIsKnown bool
+	pairs        []snat.Pair
 }
 
 // Open checks that the process may manage the network.

@@ -29,9 +29,12 @@ func (d *Dataplane) Read(ctx context.Context) (drift []reconcile.Operation, err 
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the IPVS table: %w", err)
 	}
-	ours := slices.DeleteFunc(slices.Clone(d.table), func(s render.VirtualService) bool { return !d.Owns(s.Frontend) })
-	d.table = observed
-	return reconcile.Diff(ours, observed, d.Owns), nil
+	if d.tableIsKnown {
+		ours := slices.DeleteFunc(slices.Clone(d.table), func(s render.VirtualService) bool { return !d.Owns(s.Frontend) })
+		drift = reconcile.Diff(ours, observed, d.Owns)
+	}
+	d.table, d.tableIsKnown = observed, true
+	return drift, nil
 }
 
 func (d *Dataplane) applyTable(ctx context.Context, plan *render.HostPlan, desired render.Table, report *Report) {

@@ -19,6 +19,7 @@ const (
 	// patience is generous because an emulated guest is slow.
 	patience     = 90 * time.Second
 	pollInterval = 10 * time.Millisecond
+	longestPause = 500 * time.Millisecond
 )
 
 // Eventually calls check until it returns nil. If that takes too long, it fails
@@ -26,11 +27,17 @@ const (
 func Eventually(t testing.TB, check func() error) {
 	t.Helper()
 	deadline := time.Now().Add(patience)
-	for err := check(); err != nil; err = check() {
+	for {
+		started := time.Now()
+		err := check()
+		if err == nil {
+			return
+		}
 		if time.Now().After(deadline) {
 			t.Fatalf("still after %s: %v", patience, err)
 		}
-		time.Sleep(pollInterval)
+		// A costly check must leave the processor to whatever it waits for.
+		time.Sleep(min(max(pollInterval, 10*time.Since(started)), longestPause))
 	}
 }
 
