@@ -139,7 +139,7 @@ func TestOnceWaitsForChecksAndRunsOnlyAllowedPrograms(t *testing.T) {
 		b1: check: {type: "exec", command: ["allowed"], timeout: "20s"}
 		b2: check: {type: "exec", command: ["/usr/bin/touch", %q], timeout: "20s"}
 	}`, trace))
-	s.once("--check-dir", dir).exits(0, "--check-dir")
+	s.once("--check-dir", dir).exits(0, "outside the check directory")
 	expect(t, "the weights", s.weights(), "10.1.0.1=10 10.1.0.2=0")
 	if _, err := os.Stat(trace); err == nil {
 		t.Error("a program outside --check-dir ran")

@@ -28,13 +28,13 @@ const (
 // SyncDaemon is a kernel thread that shares the connections of every service,
 // by unauthenticated multicast. It outlives the process that starts it.
 type SyncDaemon struct {
-	State     SyncState
-	Interface string
+	State     SyncState `json:"state"`
+	Interface string    `json:"interface"`
 	// ID keeps sets of hosts apart. A backup with ID 0 listens to every master.
-	ID uint8
+	ID uint8 `json:"id"`
 	// Group is a multicast address and port, by default 224.0.0.81:8848. Its
 	// family is only the transport: either carries the connections of both.
-	Group netip.AddrPort
+	Group netip.AddrPort `json:"group"`
 }
 
 func (d SyncDaemon) String() string {

@@ -72,7 +72,7 @@ func (d *decision) withDepartures(service *render.Service, planned, current []re
 		return planned, 0
 	}
 	destinations = append(destinations, planned...)
-	slices.SortFunc(destinations, func(a, b render.Destination) int { return a.Address.Compare(b.Address) })
+	slices.SortFunc(destinations, byAddress)
 	return destinations, leaving
 }
 

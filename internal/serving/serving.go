@@ -51,9 +51,13 @@ type Input struct {
 	Drains []Drain
 }
 
+func (in Input) isDrained(service *render.Service, backend *render.Backend) bool {
+	return slices.ContainsFunc(in.Drains, func(d Drain) bool { return d.Covers(service, backend) })
+}
+
 func (in Input) weightIn(service *render.Service) func(*render.Backend) uint32 {
 	return func(backend *render.Backend) uint32 {
-		if in.Health(backend) != health.Up || slices.ContainsFunc(in.Drains, func(d Drain) bool { return d.Covers(service, backend) }) {
+		if in.Health(backend) != health.Up || in.isDrained(service, backend) {
 			return 0
 		}
 		return backend.Weight
@@ -117,7 +121,7 @@ func (d *decision) service(service *render.Service, current []render.Destination
 	var leaving int
 	if undecided && !hasQuorum && len(current) > 0 {
 		// A commit may swap every backend. The old ones serve until the new ones have answered.
-		destinations, leaving = withMissing(current, service.Destinations(weightOf, true)), len(current)
+		destinations, leaving = d.untilAnswered(service, current), len(current)
 	} else {
 		destinations, leaving = d.withDepartures(service, service.Destinations(weightOf, hasQuorum), current)
 	}
@@ -151,10 +155,37 @@ func MayDropFallbackFlag(before, after render.Table) bool {
 	return len(idle) > 0 && slices.ContainsFunc(after, func(s render.VirtualService) bool { return idle[s.Frontend] && !hasIdle(s.Destinations) })
 }
 
-func withMissing(current, planned []render.Destination) []render.Destination {
+// untilAnswered adds a service's new destinations, and lowers only those whose
+// backends are down or drained by an operator.
+func (d *decision) untilAnswered(service *render.Service, current []render.Destination) []render.Destination {
+	unfit := map[netip.AddrPort]bool{}
+	for i := range service.Backends {
+		if backend := &service.Backends[i]; d.Health(backend) == health.Down || d.isDrained(service, backend) {
+			unfit[backend.Destination()] = true
+		}
+	}
+	planned, weights := service.Destinations(d.weightIn(service), true), map[netip.AddrPort]uint32{}
+	for _, destination := range planned {
+		weights[destination.Address] = destination.Weight
+	}
+	destinations := slices.Clone(current)
+	for i := range destinations {
+		address := destinations[i].Address
+		if unfit[address] || weights[address] > destinations[i].Weight {
+			destinations[i].Weight = weights[address]
+		}
+		// A drain that is under way keeps its deadline.
+		if departure := d.departures[place{service.Frontend, address}]; departure != nil && destinations[i].Weight == 0 {
+			d.next.Departures = append(d.next.Departures, departure)
+		}
+	}
 	present := addressesOf(current)
-	return slices.Concat(current, slices.DeleteFunc(planned, func(d render.Destination) bool { return present[d.Address] }))
+	destinations = append(destinations, slices.DeleteFunc(planned, func(d render.Destination) bool { return present[d.Address] })...)
+	slices.SortFunc(destinations, byAddress)
+	return destinations
 }
+
+func byAddress(a, b render.Destination) int { return a.Address.Compare(b.Address) }
 
 func addressesOf(destinations []render.Destination) map[netip.AddrPort]bool {
 	addresses := make(map[netip.AddrPort]bool, len(destinations))

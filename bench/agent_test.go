@@ -1,0 +1,73 @@
+//go:build bench && (network || kernel) && linux
+
+package bench
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strconv"
+	"testing"
+
+	"github.com/vipsmith/vipsmith/internal/control"
+	"github.com/vipsmith/vipsmith/internal/lab"
+	"github.com/vipsmith/vipsmith/internal/status"
+)
+
+func succeed(b *testing.B, err error) {
+	b.Helper()
+	if err != nil {
+		b.Fatal(err)
+	}
+}
+
+func vipsmithBinary(b *testing.B) string {
+	b.Helper()
+	path := os.Getenv("E2E_VIPSMITH")
+	if path == "" {
+		b.Fatal("E2E_VIPSMITH names no binary: run scripts/kernel-tests")
+	}
+	return path
+}
+
+// runningAgent polls only when it is told to.
+type runningAgent struct {
+	*lab.Process
+	b        *testing.B
+	stateDir string
+}
+
+func startAgent(b *testing.B, host *lab.Host, stateDir string, flags ...string) runningAgent {
+	args := append([]string{"agent", "--host", host.Name, "--state-dir", stateDir, "--interval", "1h", "--resync", "1h"}, flags...)
+	return runningAgent{host.Start(host.Command(vipsmithBinary(b), args...)), b, stateDir}
+}
+
+// sync returns once the newest commit is applied.
+func (a runningAgent) sync() {
+	a.b.Helper()
+	var reply *control.Reply
+	lab.Eventually(a.b, func() (err error) {
+		reply, err = control.Call(a.b.Context(), a.stateDir, control.Request{Command: control.Sync})
+		return err
+	})
+	if reply.Error != "" {
+		a.b.Fatal(reply.Error)
+	}
+}
+
+func (a runningAgent) counters() status.Counters {
+	a.b.Helper()
+	reply, err := control.Call(a.b.Context(), a.stateDir, control.Request{Command: control.Status})
+	succeed(a.b, err)
+	return reply.Status.Counters
+}
+
+// memoryOf returns a field of a process's status, such as VmRSS, in MB.
+func memoryOf(b *testing.B, pid int, field string) float64 {
+	b.Helper()
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	succeed(b, err)
+	kilobytes, err := strconv.ParseFloat(string(regexp.MustCompile(field + `:\s*(\d+)`).FindSubmatch(text)[1]), 64)
+	succeed(b, err)
+	return kilobytes * 1024 / 1e6
+}
