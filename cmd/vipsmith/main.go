@@ -73,6 +73,7 @@ Exit status: 0 done, 1 invalid input or failure, 2 wrong usage.`,
 		PersistentPreRunE: func(command *cobra.Command, _ []string) error { return readEnvironment(command.Flags()) },
 	}
 	addGroup(root, "In a topology repository:", newInitCommand(), newCheckCommand(), newLockCommand(), newRenderCommand())
+	addGroup(root, "Moving in:", newImportCommand())
 	addGroup(root, "On a gateway:", hostCommands()...)
 	root.AddCommand(newVersionCommand())
 	return root

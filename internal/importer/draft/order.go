@@ -1,0 +1,44 @@
+package draft
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// fieldOrder reads from what a thing is, over where it runs, to what is behind it.
+var fieldOrder = strings.Fields(`
+	clusters gateways cluster address address6 addresses segment pools poolSelector routes services
+	prefix gatewaySelector vip families vrid group syncGroup perPool interface priority track announce vrrp labels version
+	type fwmark weight port protocol targetPort ports scheduler schedulerFlags onePacket persistence method via tunnel
+	path host status expect insecure query send command interval timeout rise fall
+	preempt unicast peers passwordFile prefixLength4 prefixLength6 checksum crossFamily
+	quorum hysteresis namespace name endpoints kubernetes fallback maxConnections minConnections check backends`)
+
+// collections are the structs whose field names are the user's.
+var collections = strings.Fields("clusters gateways pools routes services perPool ports backends labels")
+
+// inReadingOrder returns the fields of an object, or the entries of a collection.
+func inReadingOrder(n *Node, isCollection bool) []*Node {
+	if !isCollection {
+		return slices.SortedStableFunc(slices.Values(n.Children), func(a, b *Node) int {
+			return slices.Index(fieldOrder, a.Name) - slices.Index(fieldOrder, b.Name)
+		})
+	}
+	keys := make(map[*Node]string, len(n.Children))
+	for _, entry := range n.Children {
+		keys[entry] = padNumbers(entry.Name)
+	}
+	return slices.SortedStableFunc(slices.Values(n.Children), func(a, b *Node) int { return cmp.Compare(keys[a], keys[b]) })
+}
+
+var digits = regexp.MustCompile(`[0-9]+`)
+
+// padNumbers lets "10.0.0.9" sort before "10.0.0.10".
+func padNumbers(name string) string {
+	const width = 10
+	return digits.ReplaceAllStringFunc(name, func(number string) string {
+		return strings.Repeat("0", max(0, width-len(number))) + number
+	})
+}
