@@ -1,16 +1,16 @@
 export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin:/sbin
 
 # gcc and libc6-dev are for the race detector.
-PACKAGES := ca-certificates curl gcc git gnupg iproute2 ipvsadm keepalived libc6-dev nftables openssh-client
+PACKAGES := ca-certificates curl gcc git gnupg iproute2 ipvsadm keepalived libc6-dev nftables openssh-client openssl
 SCRIPTS = $(shell find scripts -type f) .ci/run
 WORKFLOWS = $(shell find $(wildcard .github examples) -path '*/workflows/*' \( -name '*.yml' -o -name '*.yaml' \))
 
-.PHONY: build test unit-tests kernel-tests cross lint demo test-tools lint-tools clean
+.PHONY: build test unit-tests kernel-tests kube-tests cross lint demo test-tools lint-tools clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/vipsmith ./cmd/vipsmith
 
-test: unit-tests cross kernel-tests
+test: unit-tests cross kube-tests kernel-tests
 
 unit-tests: test-tools
 	go test -race ./...
@@ -18,13 +18,17 @@ unit-tests: test-tools
 kernel-tests: test-tools
 	scripts/kernel-tests
 
+kube-tests: test-tools
+	@scripts/install-tools kube-apiserver etcd
+	go test -tags kube -run '^TestKube' -count 1 -parallel 4 ./internal/endpoints ./internal/publish
+
 cross:
 	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/vipsmith
 	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go build -o /dev/null ./cmd/vipsmith
 
 # Make looks a bare command up in the PATH that it started with; env uses the one above.
 lint: lint-tools
-	go vet -tags kernel,network,bench ./...
+	go vet -tags kernel,network,kube,bench ./...
 	env golangci-lint run ./...
 	env shellcheck $(SCRIPTS)
 	env actionlint $(WORKFLOWS)

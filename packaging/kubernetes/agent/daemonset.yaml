@@ -1,0 +1,50 @@
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: agent, namespace: vipsmith-agent}
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/name: vipsmith-agent}
+  # Each gateway rejoins its virtual routers before the next one leaves them.
+  minReadySeconds: 10
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: vipsmith-agent}
+    spec:
+      serviceAccountName: agent
+      enableServiceLinks: false
+      hostNetwork: true
+      dnsPolicy: Default
+      priorityClassName: system-node-critical
+      nodeSelector: {vipsmith/gateway: "true"}
+      tolerations:
+        - operator: Exists
+      containers:
+        - name: agent
+          image: vipsmith
+          args: [agent, --state-dir=/var/lib/vipsmith]
+          envFrom:
+            - configMapRef: {name: agent}
+          env:
+            # The gateways are named after their nodes.
+            - name: VIPSMITH_HOST
+              valueFrom:
+                fieldRef: {fieldPath: spec.nodeName}
+          livenessProbe:
+            httpGet: {host: 127.0.0.1, port: 9747, path: /healthz}
+          readinessProbe:
+            httpGet: {host: 127.0.0.1, port: 9747, path: /readyz}
+          resources:
+            requests: {cpu: 100m, memory: 128Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL], add: [NET_ADMIN, NET_RAW]}
+          volumeMounts:
+            - {name: state, mountPath: /var/lib/vipsmith}
+            - {name: git, mountPath: /etc/vipsmith, readOnly: true}
+      volumes:
+        # What the agent owns in the kernel outlives the pod, and so must its record.
+        - name: state
+          hostPath: {path: /var/lib/vipsmith, type: DirectoryOrCreate}
+        - name: git
+          secret: {secretName: git, optional: true, defaultMode: 0400}
