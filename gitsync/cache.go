@@ -25,6 +25,9 @@ const (
 	// them all, which also drops what force-pushes left behind.
 	maxPacks = 32
 	maxTips  = 32
+	// That download keeps this many commits, so that the cache does not grow
+	// with the history.
+	keptCommits = 256
 )
 
 // A cache keeps the packs that one remote sent. It takes no locks, so a crash
@@ -42,8 +45,9 @@ type cache struct {
 
 type manifest struct {
 	Version int      `json:"version"`
-	Packs   []string `json:"packs"` // checksums
-	Tips    []string `json:"tips"`  // latest first; the packs hold their whole history
+	Packs   []string `json:"packs"`             // checksums
+	Tips    []string `json:"tips"`              // latest first; the packs hold their history
+	Shallow []string `json:"shallow,omitempty"` // the commits at which that history ends
 }
 
 func newCache(parent, url string) *cache {
@@ -144,30 +148,35 @@ func (c *cache) startRenewal() bool {
 }
 
 func (c *cache) tips() []plumbing.Hash {
-	var tips []plumbing.Hash
-	for _, tip := range c.manifest.Tips {
-		if hash := plumbing.NewHash(tip); c.objects.hasPacked(hash) {
-			tips = append(tips, hash)
-		}
+	return slices.DeleteFunc(hashesOf(c.manifest.Tips), func(tip plumbing.Hash) bool { return !c.objects.hasPacked(tip) })
+}
+
+func hashesOf(texts []string) (hashes []plumbing.Hash) {
+	for _, text := range texts {
+		hashes = append(hashes, plumbing.NewHash(text))
 	}
-	return tips
+	return hashes
+}
+
+func textsOf(hashes []plumbing.Hash) (texts []string) {
+	for _, hash := range hashes {
+		texts = append(texts, hash.String())
+	}
+	return texts
 }
 
 // add stores a pack that completes the history of tips. With replace, it is the only one needed.
-func (c *cache) add(ctx context.Context, pack io.Reader, tips []plumbing.Hash, replace bool) error {
+func (c *cache) add(ctx context.Context, pack io.Reader, tips, shallow []plumbing.Hash, replace bool) error {
 	checksum, err := c.receive(ctx, pack)
 	if err != nil {
 		return err
 	}
-	next := manifest{Version: manifestVersion, Packs: []string{checksum}}
-	for _, tip := range tips {
-		next.Tips = append(next.Tips, tip.String())
-	}
+	next := manifest{Version: manifestVersion, Packs: []string{checksum}, Tips: textsOf(tips), Shallow: textsOf(shallow)}
 	if replace {
 		c.renewAt = maxPacks
 	} else {
 		next.Packs = append(next.Packs, c.manifest.Packs...)
-		next.Tips = append(next.Tips, c.manifest.Tips...)
+		next.Tips, next.Shallow = append(next.Tips, c.manifest.Tips...), c.manifest.Shallow
 	}
 	next.Tips = next.Tips[:min(len(next.Tips), maxTips)]
 

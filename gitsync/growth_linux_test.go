@@ -94,3 +94,39 @@ func BenchmarkPollWithNoChange(b *testing.B) {
 		})
 	}
 }
+
+func TestARenewalKeepsOnlyRecentHistory(t *testing.T) {
+	for name, start := range remotes {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			origin := gittest.New(t)
+			origin.Write("file", "oldest")
+			oldest := origin.Commit("oldest")
+			server := start(origin, gittest.ServerOptions{})
+			options := optionsFor(server)
+			options.CacheDir = t.TempDir()
+			repository := open(t, server.URL, options)
+			fetch(t, repository)
+			origin.Write("file", "later")
+			origin.Commit("later")
+			for range keptCommits {
+				origin.Git("commit", "--allow-empty", "--message", "more")
+			}
+			repository.origin.(*remote).cache.renewAt = 0
+			applied := fetch(t, repository)
+			if known, err := applied.Contains(oldest); known || err != nil {
+				t.Fatalf("the oldest commit is still known: %t, %v", known, err)
+			}
+
+			t.Log("after a restart, small downloads go on from there, and a trailer below the tip counts")
+			repository = open(t, server.URL, options)
+			origin.Commit("allow\n\nKey: value")
+			origin.Commit("tip")
+			if found, err := fetch(t, repository).HasTrailerSince(applied.Commit, "Key", "value"); !found || err != nil {
+				t.Errorf("the trailer: %t, %v", found, err)
+			}
+			origin.Reset(oldest)
+			wantFetch(t, repository, oldest, "oldest")
+		})
+	}
+}

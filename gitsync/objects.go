@@ -40,6 +40,8 @@ func (s *objectStore) use(directories ...string) error {
 	defer s.mutex.Unlock()
 
 	s.directories = directories
+	// Small objects take several times the room that the cache counts for them.
+	s.deltaBases.Clear()
 	return s.scan()
 }
 

@@ -19,7 +19,7 @@ const maxAdvertisement = 128 << 20
 // wantedCapabilities leaves out thin-pack, so that each pack can be read alone.
 // Some servers, such as Azure DevOps, insist on multi_ack.
 var wantedCapabilities = []capability.Capability{
-	capability.MultiACKDetailed, capability.Sideband64k, capability.OFSDelta, capability.NoProgress,
+	capability.MultiACKDetailed, capability.Sideband64k, capability.OFSDelta, capability.NoProgress, capability.Shallow,
 }
 
 func readAdvertisement(stream io.Reader) (*packp.AdvRefs, error) {
@@ -43,10 +43,18 @@ func readAdvertisement(stream io.Reader) (*packp.AdvRefs, error) {
 	return nil, fmt.Errorf("reading the list of refs: %w", err)
 }
 
-// writeRequest asks for a pack in one round, with no negotiation.
-func writeRequest(w io.Writer, refs *packp.AdvRefs, wants, haves []plumbing.Hash) error {
+// A packRequest asks for a pack in one round, with no negotiation.
+type packRequest struct {
+	wants, haves []plumbing.Hash
+	// shallow are the commits whose parents the haves lack.
+	shallow []plumbing.Hash
+	// depth limits the history, unless it is zero.
+	depth int
+}
+
+func (r packRequest) write(w io.Writer, refs *packp.AdvRefs) error {
 	request := packp.NewUploadPackRequest()
-	request.Wants, request.Haves = wants, haves
+	request.Wants, request.Haves, request.Shallows, request.Depth = r.wants, r.haves, r.shallow, packp.DepthCommits(r.depth)
 	for _, wanted := range wantedCapabilities {
 		if !refs.Capabilities.Supports(wanted) {
 			continue
@@ -62,16 +70,24 @@ func writeRequest(w io.Writer, refs *packp.AdvRefs, wants, haves []plumbing.Hash
 	)
 }
 
-// readResponse skips the acknowledgements, and returns the pack.
-func readResponse(stream io.Reader, refs *packp.AdvRefs) (io.Reader, error) {
+// readResponse skips the acknowledgements. It returns the pack, and the commits
+// at which the request's depth cut the history off.
+func (r packRequest) readResponse(stream io.Reader, refs *packp.AdvRefs) (pack io.Reader, shallow []plumbing.Hash, err error) {
 	buffered := bufio.NewReader(stream)
-	if err := new(packp.ServerResponse).Decode(buffered, false); err != nil {
-		return nil, fmt.Errorf("the download did not start: %w", err)
+	var update packp.ShallowUpdate
+	if r.depth > 0 {
+		err = update.Decode(buffered)
+	}
+	if err == nil {
+		err = new(packp.ServerResponse).Decode(buffered, false)
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf("the download did not start: %w", err)
 	}
 	if refs.Capabilities.Supports(capability.Sideband64k) {
-		return sideband.NewDemuxer(sideband.Sideband64k, buffered), nil
+		return sideband.NewDemuxer(sideband.Sideband64k, buffered), update.Shallows, nil
 	}
-	return buffered, nil
+	return buffered, update.Shallows, nil
 }
 
 // A boundedBuffer keeps the start of what is written to it.

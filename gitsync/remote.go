@@ -13,6 +13,7 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
 )
 
 // A session is one conversation with git-upload-pack. It ends with its context,
@@ -81,7 +82,7 @@ func (v *remoteView) close() {
 
 func (v *remoteView) history() history {
 	shallow := map[plumbing.Hash]bool{}
-	for _, hash := range v.refs.Shallows {
+	for _, hash := range slices.Concat(v.refs.Shallows, hashesOf(v.cache.manifest.Shallow)) {
 		shallow[hash] = true
 	}
 	return history{objects: v.cache.objects, shallow: shallow}
@@ -98,7 +99,7 @@ func (v *remoteView) lookup(name string) (plumbing.Hash, error) {
 }
 
 func (v *remoteView) obtain(hash plumbing.Hash) error {
-	return v.download([]plumbing.Hash{hash})
+	return v.download([]plumbing.Hash{hash}, keptCommits)
 }
 
 func (v *remoteView) obtainAll() error {
@@ -108,32 +109,35 @@ func (v *remoteView) obtainAll() error {
 			wants = append(wants, hash)
 		}
 	}
-	return v.download(wants)
+	// The commit that is sought may lie at any depth.
+	return v.download(wants, 0)
 }
 
-func (v *remoteView) download(wants []plumbing.Hash) error {
+func (v *remoteView) download(wants []plumbing.Hash, depthOfRenewal int) error {
 	missing := slices.DeleteFunc(slices.Clone(wants), v.cache.objects.hasPacked)
 	if len(missing) == 0 {
 		return nil
 	}
-	var haves []plumbing.Hash
+	request := packRequest{wants: wants}
 	full := v.renew && v.cache.startRenewal()
 	if !full {
-		wants, haves = missing, v.cache.tips()
+		request = packRequest{wants: missing, haves: v.cache.tips(), shallow: hashesOf(v.cache.manifest.Shallow)}
+	} else if v.refs.Capabilities.Supports(capability.Shallow) {
+		request.depth = depthOfRenewal
 	}
-	var request bytes.Buffer
-	if err := writeRequest(&request, v.refs, wants, haves); err != nil {
+	var encoded bytes.Buffer
+	if err := request.write(&encoded, v.refs); err != nil {
 		return err
 	}
-	response, err := v.session.exchange(v.ctx, request.Bytes())
+	response, err := v.session.exchange(v.ctx, encoded.Bytes())
 	if err != nil {
 		return v.explain(err)
 	}
-	pack, err := readResponse(response, v.refs)
+	pack, shallow, err := request.readResponse(response, v.refs)
 	if err != nil {
 		return v.explain(err)
 	}
-	if err := v.cache.add(v.ctx, pack, wants, full); err != nil {
+	if err := v.cache.add(v.ctx, pack, request.wants, shallow, full); err != nil {
 		return v.explain(err)
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"strings"
+	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/object"
@@ -83,17 +84,27 @@ func (s *Snapshot) HasTrailerSince(since, key, value string) (bool, error) {
 		return false, err
 	}
 	old := map[plumbing.Hash]bool{}
-	cutOff, err := s.history.search(start, old, func(c *object.Commit) bool {
-		return s.history.shallow[c.Hash]
+	var cutOff time.Time
+	_, err = s.history.search(start, old, func(c *object.Commit) bool {
+		if s.history.shallow[c.Hash] && c.Committer.When.After(cutOff) {
+			cutOff = c.Committer.When
+		}
+		return false
 	})
-	if err != nil || (cutOff && !ancestor) {
+	if err != nil || (!ancestor && !cutOff.IsZero() && !s.isLaterThan(cutOff)) {
 		return false, err
 	}
 	return s.history.search(s.hash, old, func(c *object.Commit) bool {
 		// In a shallow history, a merge may reach old commits that since does not.
-		certainlyNew := c.Hash == s.hash || (ancestor && !cutOff)
+		// Those were made before the point at which it is cut off.
+		certainlyNew := c.Hash == s.hash || (ancestor && c.Committer.When.After(cutOff))
 		return certainlyNew && hasTrailer(c.Message, key, value) && s.keys.verify(c) == nil
 	})
+}
+
+func (s *Snapshot) isLaterThan(then time.Time) bool {
+	commit, err := s.history.commit(s.hash)
+	return err == nil && commit.Committer.When.After(then)
 }
 
 func hasTrailer(message, key, value string) bool {

@@ -88,7 +88,9 @@ func (i fileInfo) Size() int64        { return i.size }
 func (i fileInfo) Mode() fs.FileMode  { return modeOf(i.entry) }
 func (i fileInfo) IsDir() bool        { return i.Mode().IsDir() }
 func (i fileInfo) ModTime() time.Time { return time.Time{} }
-func (i fileInfo) Sys() any           { return nil }
+
+// Sys names the content, so that a reader can tell that it has it already.
+func (i fileInfo) Sys() any { return i.entry.Hash }
 
 func asFileInfo(info fileInfo, err error) (fs.FileInfo, error) {
 	if err != nil {
