@@ -3,23 +3,13 @@
 package bench
 
 import (
-	"fmt"
 	"os"
-	"regexp"
-	"strconv"
 	"testing"
 
 	"github.com/vipsmith/vipsmith/internal/control"
 	"github.com/vipsmith/vipsmith/internal/lab"
 	"github.com/vipsmith/vipsmith/internal/status"
 )
-
-func succeed(b *testing.B, err error) {
-	b.Helper()
-	if err != nil {
-		b.Fatal(err)
-	}
-}
 
 func vipsmithBinary(b *testing.B) string {
 	b.Helper()
@@ -60,14 +50,4 @@ func (a runningAgent) counters() status.Counters {
 	reply, err := control.Call(a.b.Context(), a.stateDir, control.Request{Command: control.Status})
 	succeed(a.b, err)
 	return reply.Status.Counters
-}
-
-// memoryOf returns a field of a process's status, such as VmRSS, in MB.
-func memoryOf(b *testing.B, pid int, field string) float64 {
-	b.Helper()
-	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	succeed(b, err)
-	kilobytes, err := strconv.ParseFloat(string(regexp.MustCompile(field + `:\s*(\d+)`).FindSubmatch(text)[1]), 64)
-	succeed(b, err)
-	return kilobytes * 1024 / 1e6
 }

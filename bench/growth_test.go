@@ -22,7 +22,7 @@ type footprint struct {
 func (a runningAgent) footprint() footprint {
 	descriptors, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", a.Pid))
 	succeed(a.b, err)
-	f := footprint{memoryMB: memoryOf(a.b, a.Pid, "VmRSS"), descriptors: float64(len(descriptors))}
+	f := footprint{memoryMB: memoryOf(a.Pid), descriptors: float64(len(descriptors))}
 	succeed(a.b, filepath.Walk(a.stateDir, func(path string, info fs.FileInfo, err error) error {
 		if err == nil && info.Mode().IsRegular() {
 			if f.diskKB += float64(info.Size()) / 1e3; strings.HasSuffix(path, ".pack") {
@@ -63,7 +63,7 @@ func BenchmarkGrowth(b *testing.B) {
 			b.Fatalf("%d writes: not every commit was applied", writes)
 		}
 		for i, peak := range peaks {
-			b.Logf("commits %4d to %4d: %.1f MB resident, %.0f kB on disk, %.0f packs, %.0f descriptors",
+			report("commits %4d to %4d: %.1f MB resident, %.0f kB on disk, %.0f packs, %.0f descriptors",
 				i*commits/quarters+1, (i+1)*commits/quarters, peak.memoryMB, peak.diskKB, peak.packs, peak.descriptors)
 		}
 		b.ReportMetric(peaks[quarters-1].memoryMB/peaks[1].memoryMB, "memory-last/second")

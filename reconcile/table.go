@@ -69,6 +69,9 @@ type phases struct {
 }
 
 func (p *phases) diffDestinations(frontend render.Frontend, desired, observed []render.Destination) {
+	if slices.Equal(desired, observed) {
+		return
+	}
 	existing := make(map[netip.AddrPort]render.Destination, len(observed))
 	for _, have := range observed {
 		existing[have.Address] = asStored(have)

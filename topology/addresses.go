@@ -155,6 +155,9 @@ func parseAddress(text string) (netip.Addr, *problem) {
 }
 
 func refuseUnusable(span netipx.IPRange, text string) *problem {
+	if span.From() == span.To() && span.From().IsGlobalUnicast() {
+		return nil
+	}
 	for _, reserved := range unusable {
 		if span.Overlaps(reserved) {
 			return problemf("%s is, or includes, an unspecified, multicast or broadcast address", quote(text)).

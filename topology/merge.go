@@ -38,7 +38,7 @@ func (m Merged) With(layer *Layer) (Merged, Diagnostics) {
 // object. With deferred set, inside a perPool entry, replace and remove stay in
 // the result: they apply once more, when the entry is laid over its service.
 func (w *walk) merge(earlier, later *Node, s *shape, deferred bool) *Node {
-	if later.Kind != Struct {
+	if later.Kind != Struct || (earlier == nil && later.plain) {
 		return overriding(earlier, later)
 	}
 	if !s.isObject() {

@@ -29,6 +29,9 @@ type Node struct {
 	// Name is the node's field name in its parent.
 	Name string
 	Kind Kind
+	// plain is set on a struct that is known to be valid, with no replace or
+	// remove in it. Later compilations then need not walk it again.
+	plain bool
 	// Text is a string's content, or the source form of any other scalar.
 	Text string
 	// Children holds a struct's fields sorted by name, or a list's elements.
@@ -49,15 +52,26 @@ func (n *Node) Field(path ...string) *Node {
 		if n == nil || n.Kind != Struct {
 			return nil
 		}
-		i, found := slices.BinarySearchFunc(n.Children, name, func(child *Node, name string) int {
-			return strings.Compare(child.Name, name)
-		})
-		if !found {
-			return nil
-		}
-		n = n.Children[i]
+		n = findByName(n.Children, name)
 	}
 	return n
+}
+
+func findByName(sorted []*Node, name string) *Node {
+	// Most structs are so small that testing for equality beats halving.
+	for len(sorted) > 8 {
+		if middle := len(sorted) / 2; sorted[middle].Name <= name {
+			sorted = sorted[middle:]
+		} else {
+			sorted = sorted[:middle]
+		}
+	}
+	for _, n := range sorted {
+		if n.Name == name {
+			return n
+		}
+	}
+	return nil
 }
 
 // At returns the position of the first of the named fields that is set, and
@@ -121,7 +135,7 @@ func (n *Node) isTrue(field string) bool {
 
 // damaged reports whether an invalid value lies anywhere in the node.
 func (n *Node) damaged() bool {
-	return n != nil && (n.Kind == Invalid || slices.ContainsFunc(n.Children, (*Node).damaged))
+	return n != nil && !n.plain && (n.Kind == Invalid || slices.ContainsFunc(n.Children, (*Node).damaged))
 }
 
 func (n *Node) sameValue(other *Node) bool {
@@ -134,7 +148,7 @@ func (n *Node) sameValue(other *Node) bool {
 
 func (n *Node) withChildren(children []*Node) *Node {
 	changed := *n
-	changed.Children = children
+	changed.Children, changed.plain = children, false
 	return &changed
 }
 

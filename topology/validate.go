@@ -45,7 +45,7 @@ func (w *walk) report(n *Node, p *problem) {
 // in which each bad value is Invalid and each unknown field is gone.
 func (w *walk) validate(n *Node, s *shape) *Node {
 	switch {
-	case n.Kind == Invalid:
+	case n.Kind == Invalid, n.plain:
 		return n
 	case s.check != nil:
 		problems := s.check(n)
@@ -96,10 +96,12 @@ func fieldAdvice(s *shape) string {
 
 func (w *walk) validateStruct(n *Node, s *shape) *Node {
 	var repaired []*Node
+	plain := true
 	for i, child := range n.Children {
 		w.enter(child.Name)
 		valid := w.validateField(n, child, s)
 		w.leave()
+		plain = plain && !isMarker(child.Name) && (child.plain || (child.Kind != Struct && !child.damaged()))
 		if valid != child && repaired == nil {
 			repaired = append([]*Node{}, n.Children[:i]...)
 		}
@@ -108,6 +110,7 @@ func (w *walk) validateStruct(n *Node, s *shape) *Node {
 		}
 	}
 	if repaired == nil {
+		n.plain = plain
 		return n
 	}
 	sortByName(repaired)

@@ -50,6 +50,9 @@ func (e *UnknownHostError) Error() string {
 // A Compiler evaluates only the directories that changed since its last
 // compilation. It is not safe for concurrent use.
 type Compiler struct {
+	// Progress, if set, is told of each directory that CUE has evaluated.
+	Progress func(done, total int)
+
 	limits      sandbox.Limits
 	cache       cache
 	evaluations int

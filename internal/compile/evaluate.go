@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/vipsmith/vipsmith/internal/literal"
 	"github.com/vipsmith/vipsmith/internal/sandbox"
 	"github.com/vipsmith/vipsmith/schema"
 	"github.com/vipsmith/vipsmith/topology"
@@ -37,22 +38,28 @@ func (c *Compiler) evaluate(ctx context.Context, units []*unit) error {
 	for _, u := range units {
 		if known, ok := c.cache[u.key]; ok {
 			next[u.key], values = known, values+known.values
+		} else if plain := literal.Evaluate(u.files, u.dir, min(maxValues-values, int(c.limits.Memory/bytesPerValue/2))); plain != nil {
+			next[u.key] = u.stamped(schema.Result{Values: plain}, nil)
+			values, c.evaluations = values+next[u.key].values, c.evaluations+1
 		} else {
 			missing, jobs = append(missing, u), append(jobs, sandbox.Job{Files: u.files, Dir: u.dir})
 		}
 	}
 	c.cache = next
 	var mutex sync.Mutex
+	finished := 0
 	return c.run(ctx, missing, jobs, func(i int, result schema.Result) error {
-		stamp := stamper{unit: missing[i], names: map[string]string{}}
-		stamp.result(result)
+		evaluated := missing[i].stamped(result, map[string]string{})
 		mutex.Lock()
 		defer mutex.Unlock()
 		c.evaluations++
-		if values += stamp.count; values > maxValues {
+		if values += evaluated.values; values > maxValues {
 			return &sandbox.LimitError{Job: i, Reason: fmt.Sprintf("takes the sources past %d values", maxValues), Hint: "split the fleet into several repositories"}
 		}
-		next[missing[i].key] = evaluation{result, stamp.count}
+		next[missing[i].key] = evaluated
+		if finished++; c.Progress != nil {
+			c.Progress(finished, len(jobs))
+		}
 		return nil
 	})
 }
@@ -74,8 +81,14 @@ func (c *Compiler) run(ctx context.Context, units []*unit, jobs []sandbox.Job, d
 	return err
 }
 
-// stamper gives the values of a unit their layer and their source's name. It
-// also lets equal names share their memory.
+// stamped gives a unit's values their layer and their source's name. With a map
+// for it, equal names come to share their memory.
+func (u *unit) stamped(result schema.Result, names map[string]string) evaluation {
+	s := stamper{unit: u, names: names}
+	s.result(result)
+	return evaluation{result, s.count}
+}
+
 type stamper struct {
 	unit  *unit
 	names map[string]string
@@ -105,8 +118,9 @@ func (s *stamper) node(n *topology.Node) {
 func (s *stamper) intern(text string) string {
 	if known, ok := s.names[text]; ok {
 		return known
+	} else if s.names != nil {
+		s.names[text] = text
 	}
-	s.names[text] = text
 	return text
 }
 

@@ -178,7 +178,7 @@ type Plan struct {
 
 // Seal hashes a plan.
 func Seal(plan *render.HostPlan) (*Plan, error) {
-	content, checksum, err := encode(plan)
+	content, checksum, err := encode(pack(plan))
 	return &Plan{plan, checksum, content}, err
 }
 
@@ -196,7 +196,7 @@ func (d *Dir) SavePlan(plan *Plan) error {
 
 // LoadPlan reads the plan of a revision.
 func (d *Dir) LoadPlan(hash string) (*render.HostPlan, error) {
-	plan := &render.HostPlan{}
+	plan := &packedPlan{}
 	err := d.read(planFile(hash), plan)
 	switch path := filepath.Join(d.path, planFile(hash)); {
 	case errors.Is(err, fs.ErrNotExist):
@@ -206,7 +206,7 @@ func (d *Dir) LoadPlan(hash string) (*render.HostPlan, error) {
 	case plan.Version > render.PlanVersion:
 		return nil, &fs.PathError{Op: "read", Path: path, Err: fmt.Errorf("%w, with plan version %d: upgrade vipsmith", ErrNewer, plan.Version)}
 	}
-	return plan, nil
+	return plan.unpack(), nil
 }
 
 func (d *Dir) prunePlans(applied *Applied) {

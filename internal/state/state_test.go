@@ -37,7 +37,11 @@ func everything(t testing.TB) (*Saved, *Plan) {
 		Services: []render.Service{{
 			Name: "web", Frontend: frontend, Scheduling: render.Scheduling{Scheduler: "wlc"}, Quorum: 1,
 			Check:    &topology.Check{Type: "tcp", Interval: topology.Duration(time.Second), Rise: 2, Fall: 3},
-			Backends: []render.Backend{{Name: "a", Address: backend, Method: topology.MethodNAT, Weight: 10}},
+			Backends: []render.Backend{{Name: "a b", Address: backend, Method: topology.MethodNAT, Weight: 10}, {Name: "c", Address: backend, Route: "r", Method: topology.MethodDirect}},
+		}, {
+			Name: "sorry", Frontend: frontend, Backends: []render.Backend{{Name: "a", Address: backend, Fallback: true}},
+		}, {
+			Name: "empty", Frontend: frontend, Backends: []render.Backend{},
 		}},
 		Addresses: []render.Address{vip},
 		Routers:   []render.Router{{VRID: 51, Family: topology.IPv4, Pool: "main", VIPs: []render.Address{vip}, Peers: []render.Peer{{Gateway: "other"}}}},
@@ -170,7 +174,7 @@ func TestHistoryIsBoundedAndKeepsEarlierPlans(t *testing.T) {
 
 func FuzzDecode(f *testing.F) {
 	saved, _ := everything(f)
-	for _, value := range []any{saved.Owned, saved.Applied, saved.Orders, saved.Runtime, saved.Plan} {
+	for _, value := range []any{saved.Owned, saved.Applied, saved.Orders, saved.Runtime, pack(saved.Plan)} {
 		content, _, err := encode(value)
 		must(f, err)
 		data, err := json.Marshal(value)
@@ -182,7 +186,7 @@ func FuzzDecode(f *testing.F) {
 		// With the right checksum, the input gets as far as the records' own parsers.
 		sealed := fmt.Appendf(nil, `{"version":1,"sha256":%q,"data":%s}`, checksumOf(data), data)
 		for _, content := range [][]byte{data, sealed} {
-			for _, value := range []any{&Owned{}, &Applied{}, &Orders{}, &Runtime{}, &render.HostPlan{}} {
+			for _, value := range []any{&Owned{}, &Applied{}, &Orders{}, &Runtime{}, &packedPlan{}} {
 				if err := decode(content, value); err != nil && !errors.Is(err, ErrDamaged) && !errors.Is(err, ErrNewer) {
 					t.Fatalf("an error of neither kind: %v", err)
 				} else if err == nil {
