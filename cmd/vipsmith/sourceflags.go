@@ -21,7 +21,7 @@ type sourceFlags struct {
 }
 
 func (f *sourceFlags) register(flags *pflag.FlagSet) {
-	flags.StringArrayVar(&f.specs, "source", []string{"."}, "a directory or git URL[#REF[:SUBDIR]] as `SOURCE`; repeat it to add layers")
+	registerSourceList(flags, &f.specs)
 	flags.StringVar(&f.options.TokenFile, "token-file", "", "`FILE` that holds the token for HTTPS sources")
 	flags.StringVar(&f.options.CAFile, "ca-file", "", "`FILE` of further CA certificates for HTTPS sources")
 	flags.BoolVar(&f.options.InsecureHTTP, "insecure-http", false, "allow credentials in the clear, to http:// sources")
@@ -51,7 +51,9 @@ func (f *sourceFlags) with(ctx context.Context, work func(*workspace) error) err
 	if err != nil {
 		return err
 	}
-	return work(&workspace{set, snapshots, compile.New(f.limits)})
+	compiler := compile.New(f.limits)
+	compiler.Progress = newProgress().show
+	return work(&workspace{set, snapshots, compiler})
 }
 
 func (w *workspace) fleet(ctx context.Context, options compile.FleetOptions) (*compile.Fleet, error) {

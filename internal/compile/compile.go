@@ -50,8 +50,8 @@ func (e *UnknownHostError) Error() string {
 // A Compiler evaluates only the directories that changed since its last
 // compilation. It is not safe for concurrent use.
 type Compiler struct {
-	// Progress, if set, is told of each directory that CUE has evaluated.
-	Progress func(done, total int)
+	// Progress is told how far each long step has come.
+	Progress func(step string, done, total int)
 
 	limits      sandbox.Limits
 	cache       cache
@@ -60,7 +60,7 @@ type Compiler struct {
 
 // New returns a compiler with nothing cached.
 func New(limits sandbox.Limits) *Compiler {
-	return &Compiler{limits: limits}
+	return &Compiler{Progress: func(string, int, int) {}, limits: limits}
 }
 
 // Evaluations counts the directories that CUE has evaluated so far.
@@ -121,7 +121,7 @@ type run struct {
 	valuesAreWhole bool
 	outcome        *alloc.Outcome
 
-	further []*topology.Layer
+	further []furtherLayer
 	// common is the view of every host that has no layer of its own.
 	common *view
 }
@@ -149,7 +149,7 @@ func (c *Compiler) start(ctx context.Context, sources *Sources, update *alloc.Op
 	r.assign(update)
 	r.report(render.CheckPools(r.fleet, r.values))
 	for _, files := range sources.further {
-		r.further = append(r.further, c.layer(files, &r.found).External())
+		r.further = append(r.further, r.furtherLayer(files))
 	}
 	return r, nil
 }

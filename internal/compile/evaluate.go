@@ -35,7 +35,10 @@ func (c *Compiler) evaluate(ctx context.Context, units []*unit) error {
 	var missing []*unit
 	var jobs []sandbox.Job
 	next, values := cache{}, 0
-	for _, u := range units {
+	const evaluating = "evaluating directories"
+	defer c.Progress(evaluating, len(units), len(units))
+	for i, u := range units {
+		c.Progress(evaluating, i-len(jobs), len(units))
 		if known, ok := c.cache[u.key]; ok {
 			next[u.key], values = known, values+known.values
 		} else if plain := literal.Evaluate(u.files, u.dir, min(maxValues-values, int(c.limits.Memory/bytesPerValue/2))); plain != nil {
@@ -57,9 +60,8 @@ func (c *Compiler) evaluate(ctx context.Context, units []*unit) error {
 			return &sandbox.LimitError{Job: i, Reason: fmt.Sprintf("takes the sources past %d values", maxValues), Hint: "split the fleet into several repositories"}
 		}
 		next[missing[i].key] = evaluated
-		if finished++; c.Progress != nil {
-			c.Progress(finished, len(jobs))
-		}
+		finished++
+		c.Progress(evaluating, len(units)-len(jobs)+finished, len(units))
 		return nil
 	})
 }

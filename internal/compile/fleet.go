@@ -27,6 +27,8 @@ type Fleet struct {
 	// Update is the new lock, if one was asked for.
 	Update   *alloc.Outcome
 	Warnings topology.Diagnostics
+	// PoolServices are listed by pool.
+	PoolServices map[string][]render.PoolService
 
 	// own holds the plans of the hosts that differ from the fleet's layers.
 	own map[string]*render.HostPlan
@@ -42,6 +44,11 @@ func (c *Compiler) Fleet(ctx context.Context, sources *Sources, options FleetOpt
 	if options.Transition != nil && r.valuesAreWhole {
 		r.report(options.Transition(r.values))
 	}
+	if r.valuesAreWhole {
+		var found topology.Diagnostics
+		fleet.PoolServices, found = render.PoolServices(r.fleet, r.values)
+		r.report(found)
+	}
 	if options.Policy {
 		r.report(sources.policy.found)
 	}
@@ -55,13 +62,15 @@ func (c *Compiler) Fleet(ctx context.Context, sources *Sources, options FleetOpt
 		}
 	}
 	judge(&view{r.merged, r.fleet})
-	for _, host := range r.hosts() {
+	hosts := r.hosts()
+	for i, host := range hosts {
 		r.checkHostLayerName(host)
 		v := r.viewOf(host)
 		if plan := r.plan(host, v); v.topology != r.fleet {
 			fleet.own[host] = plan
 		}
 		judge(v)
+		c.Progress("checking hosts", i+1, len(hosts))
 	}
 	if err == nil {
 		err = r.failure()

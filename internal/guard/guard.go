@@ -15,78 +15,88 @@ const fewRemovals = 3
 
 // Inventory is what a host has. A floating address counts as a service.
 type Inventory struct {
-	services, destinations map[item]bool
-}
-
-type item struct {
-	frontend    render.Frontend
-	destination netip.AddrPort
-	floating    netip.Addr
-}
-
-func newInventory() Inventory {
-	return Inventory{services: map[item]bool{}, destinations: map[item]bool{}}
+	// services holds each one's distinct destinations, sorted.
+	services map[render.Frontend][]netip.AddrPort
+	floating map[netip.Addr]bool
 }
 
 // OfPlan lists what a host has while it runs a plan.
 func OfPlan(plan *render.HostPlan) Inventory {
-	return list(plan, false)
+	all := withEveryVIP(plan)
+	for frontend := range all.services {
+		delete(all.floating, frontend.Address.Addr())
+	}
+	return all
 }
 
 // OfTable lists the owned services of a kernel's table.
 func OfTable(table render.Table, owns func(render.Frontend) bool) Inventory {
-	all := newInventory()
+	all := Inventory{services: map[render.Frontend][]netip.AddrPort{}}
 	for _, service := range table {
 		if owns(service.Frontend) {
-			all.services[item{frontend: service.Frontend}] = true
-			for _, destination := range service.Destinations {
-				all.destinations[item{frontend: service.Frontend, destination: destination.Address}] = true
-			}
+			all.services[service.Frontend] = distinct(service.Destinations, func(d *render.Destination) netip.AddrPort { return d.Address })
 		}
 	}
 	return all
 }
 
-// With allVIPs, a VIP is listed even if it has ports, so that giving ports to a
-// floating address is no removal.
-func list(plan *render.HostPlan, allVIPs bool) Inventory {
-	all := newInventory()
-	balanced := map[netip.Addr]bool{}
+func withEveryVIP(plan *render.HostPlan) Inventory {
+	all := Inventory{services: make(map[render.Frontend][]netip.AddrPort, len(plan.Services)), floating: map[netip.Addr]bool{}}
 	for i := range plan.Services {
-		service := &plan.Services[i]
-		all.services[item{frontend: service.Frontend}], balanced[service.Frontend.Address.Addr()] = true, true
-		for j := range service.Backends {
-			all.destinations[item{frontend: service.Frontend, destination: service.Backends[j].Destination()}] = true
-		}
+		all.services[plan.Services[i].Frontend] = distinct(plan.Services[i].Backends, (*render.Backend).Destination)
 	}
 	vips := slices.Clone(plan.Addresses)
 	for _, router := range plan.Routers {
 		vips = append(vips, router.VIPs...)
 	}
 	for _, vip := range vips {
-		if allVIPs || !balanced[vip.IP] {
-			all.services[item{floating: vip.IP}] = true
-		}
+		all.floating[vip.IP] = true
 	}
 	return all
+}
+
+func distinct[T any](items []T, addressOf func(*T) netip.AddrPort) []netip.AddrPort {
+	addresses := make([]netip.AddrPort, len(items))
+	for i := range items {
+		addresses[i] = addressOf(&items[i])
+	}
+	slices.SortFunc(addresses, netip.AddrPort.Compare)
+	return slices.Compact(addresses)
+}
+
+type tally struct {
+	name           string
+	removed, total int
+}
+
+func (t *tally) count(stays bool) {
+	if t.total++; !stays {
+		t.removed++
+	}
 }
 
 // ExcessiveRemoval describes the step to the next plan if that removes more than
 // a percentage, and is otherwise empty.
 func (present Inventory) ExcessiveRemoval(next *render.HostPlan, percent int) string {
-	after := list(next, true)
-	for _, kind := range []struct {
-		name          string
-		before, after map[item]bool
-	}{{"services", present.services, after.services}, {"destinations", present.destinations, after.destinations}} {
-		removed := 0
-		for key := range kind.before {
-			if !kind.after[key] {
-				removed++
+	// Giving ports to a floating address is no removal.
+	after := withEveryVIP(next)
+	services, destinations := tally{name: "services"}, tally{name: "destinations"}
+	for vip := range present.floating {
+		services.count(after.floating[vip])
+	}
+	for frontend, addresses := range present.services {
+		kept, stays := after.services[frontend]
+		services.count(stays)
+		for _, address := range addresses {
+			for len(kept) > 0 && kept[0] != address && kept[0].Compare(address) < 0 {
+				kept = kept[1:]
 			}
+			destinations.count(len(kept) > 0 && kept[0] == address)
 		}
-		if removed > fewRemovals && removed*100 > percent*len(kind.before) {
-			return fmt.Sprintf("it would remove %d of this host's %d %s, which is more than %d%%", removed, len(kind.before), kind.name, percent)
+	}
+	for _, t := range []tally{services, destinations} {
+		if t.removed > fewRemovals && t.removed*100 > percent*t.total {
+			return fmt.Sprintf("it would remove %d of this host's %d %s, which is more than %d%%", t.removed, t.total, t.name, percent)
 		}
 	}
 	return ""
