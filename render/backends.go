@@ -45,11 +45,24 @@ func (h *host) backends(service *topology.Service, port topology.Port, family to
 			backends = append(backends, backend)
 		}
 	}
-	slices.SortFunc(backends, func(a, b Backend) int {
-		return cmp.Or(a.Destination().Compare(b.Destination()), strings.Compare(a.Name, b.Name))
-	})
+	slices.SortFunc(backends, compareBackends)
 	h.checkMerges(service, backends)
 	return backends
+}
+
+func compareBackends(a, b Backend) int {
+	return cmp.Or(a.Destination().Compare(b.Destination()), strings.Compare(a.Name, b.Name))
+}
+
+// take applies a route, which may be nil, to a backend with or without a method of its own.
+func (b *Backend) take(route *topology.Route, own topology.Method, frontendPort uint16) {
+	if route == nil {
+		return
+	}
+	b.Route, b.Method = route.Name, cmp.Or(own, route.Method)
+	if route.Via.IsValid() {
+		b.Via, b.Method = netip.AddrPortFrom(route.Via, frontendPort), route.Method
+	}
 }
 
 func (h *host) backend(service *topology.Service, source *topology.Backend, port topology.Port, family topology.Family) (Backend, bool) {
@@ -67,12 +80,7 @@ func (h *host) backend(service *topology.Service, source *topology.Backend, port
 		Weight: source.Weight, MaxConnections: source.MaxConnections, MinConnections: source.MinConnections,
 		Fallback: source.Fallback, Check: source.Check,
 	}
-	if route != nil {
-		backend.Route, backend.Method = route.Name, cmp.Or(source.Method, route.Method)
-		if route.Via.IsValid() {
-			backend.Via, backend.Method = netip.AddrPortFrom(route.Via, port.Port), route.Method
-		}
-	}
+	backend.take(route, source.Method, port.Port)
 
 	destination := backend.Destination()
 	if topology.FamilyOf(destination.Addr()) != family && (backend.Method != topology.MethodTunnel || !service.CrossFamily) {

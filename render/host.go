@@ -41,6 +41,7 @@ func Host(t *topology.Topology, values *alloc.Assignment, name string) (*HostPla
 		h.addStaticVIPs(service)
 	}
 	h.addRouters(services)
+	h.plan.keepRoutes(t.RoutesOn(gateway))
 	slices.SortFunc(h.plan.Services, func(a, b Service) int { return a.Frontend.Compare(b.Frontend) })
 	slices.SortFunc(h.plan.Addresses, func(a, b Address) int { return cmp.Or(a.IP.Compare(b.IP), strings.Compare(a.Interface, b.Interface)) })
 	h.plan.Addresses = slices.Compact(h.plan.Addresses)
@@ -102,7 +103,7 @@ func (h *host) template(service *topology.Service, port topology.Port, family to
 		SNAT: service.SNAT, Check: cmp.Or(port.Check, service.Check),
 		Quorum: service.Quorum, Hysteresis: service.Hysteresis, RemoveIfEmpty: service.RemoveIfEmpty,
 		DrainTimeout: topology.Duration(service.DrainTimeout), Kubernetes: service.Kubernetes,
-		Backends: h.backends(service, port, family),
+		Pods: podsOf(service), Backends: h.backends(service, port, family),
 	}
 	if service.Pool != nil {
 		rendered.Pool = service.Pool.Name

@@ -25,6 +25,8 @@ type HostPlan struct {
 	// Addresses are the VIPs of "static" pools.
 	Addresses []Address `json:"addresses"`
 	Routers   []Router  `json:"routers"`
+	// Routes are for endpoints, and there only if a service takes any.
+	Routes []Route `json:"routes,omitempty"`
 }
 
 // Gateway is the host's own place in the topology.
@@ -53,6 +55,8 @@ type Service struct {
 	RemoveIfEmpty bool                        `json:"removeIfEmpty,omitzero"`
 	DrainTimeout  topology.Duration           `json:"drainTimeout"`
 	Kubernetes    *topology.KubernetesService `json:"kubernetes,omitzero"`
+	// Pods is nil unless the service takes endpoints as backends.
+	Pods *Pods `json:"pods,omitzero"`
 	// Backends are sorted by destination, and then by name.
 	Backends []Backend `json:"backends"`
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/yaml"
 
 	"github.com/vipsmith/vipsmith/alloc"
 	"github.com/vipsmith/vipsmith/topology"
@@ -21,7 +22,7 @@ type PoolService struct {
 	VRID uint8
 }
 
-// PoolServices renders those of each cluster, by the cluster's name. It leaves
+// PoolServices renders those of each pool, by the pool's name. It leaves
 // out what Kubernetes could not hold, with a warning, as most clusters have no
 // use for PoolServices.
 func PoolServices(t *topology.Topology, values *alloc.Assignment) (map[string][]PoolService, topology.Diagnostics) {
@@ -44,7 +45,7 @@ func PoolServices(t *topology.Topology, values *alloc.Assignment) (map[string][]
 				Fix("for OpenYurt, name the pool with at most 63 lowercase letters, digits and dashes")
 		case !clash:
 			taken[at] = taker{service, p}
-			all[at.cluster] = append(all[at.cluster], p)
+			all[p.Pool] = append(all[p.Pool], p)
 		case other.rendered.Pool != p.Pool || other.rendered.VRID != p.VRID || !slices.Equal(other.rendered.VIPs, p.VIPs):
 			found.Warnf(service.Source.At("kubernetes"), "%s gets no PoolService in pool %q, because %s has %s/%s", service, p.Pool, other.service, p.Namespace, p.Name).
 				Note(other.service.Source.At("kubernetes"), "it is tied to Kubernetes here").
@@ -85,4 +86,11 @@ func (p *PoolService) Manifest() map[string]any {
 		"spec":       map[string]any{"loadBalancerClass": "service.openyurt.io/viplb"},
 		"status":     map[string]any{"loadBalancer": map[string]any{"ingress": ingress}},
 	}
+}
+
+// YAML returns the PoolService as a manifest for kubectl.
+func (p *PoolService) YAML() []byte {
+	// JSON's types cannot fail to be encoded.
+	text, _ := yaml.Marshal(p.Manifest())
+	return text
 }

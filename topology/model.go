@@ -147,6 +147,8 @@ type Service struct {
 	RemoveIfEmpty  bool
 	DrainTimeout   time.Duration
 	Kubernetes     *KubernetesService
+	// EndpointWeight is the weight of each backend that Kubernetes supplies.
+	EndpointWeight uint32
 	Backends       []Backend
 	Source         *Node
 }

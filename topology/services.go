@@ -124,6 +124,12 @@ func (r *resolver) resolveKubernetes(service *Service, o object) {
 		Name:      cmp.Or(o.text("name"), service.Name),
 		Endpoints: o.flag("endpoints"),
 	}
+	if service.Kubernetes.Endpoints {
+		service.EndpointWeight = number[uint32](r.defaults, "weight")
+		if service.Mark != 0 && service.Check.needsPort() {
+			r.absent(o.At("endpoints"), "%s: behind a fwmark, its endpoints have no port for the %q check to use", service, service.Check.Type).Fix("set the check's port")
+		}
+	}
 	if p := kubernetesLabelName(service.Kubernetes.Name); p != nil && !o.has("name") {
 		r.found.Errorf(o.Position, "%s: %s", service, p.message).Fix("set kubernetes.name")
 	}

@@ -24,6 +24,7 @@ names that are gone:
 
   clusters/NAME/cluster-gateway-config.yaml
   pools/NAME/vrid-plan.json
+  pools/NAME/poolservices.yaml
   hosts/NAME/plan.json
   hosts/NAME/ipvs.rules
 

@@ -32,6 +32,9 @@ func files(fleet *compile.Fleet) iter.Seq2[string, []byte] {
 			if !yield(filepath.Join(poolsDir, pool.Name, vridPlanFile), fleet.VRIDPlan(pool).JSON()) {
 				return
 			}
+			if tied := fleet.PoolServices[pool.Name]; len(tied) > 0 && !yield(filepath.Join(poolsDir, pool.Name, poolServicesFile), poolServicesYAML(pool.Name, tied)) {
+				return
+			}
 		}
 		for _, gateway := range fleet.Topology.Gateways {
 			plan, dir := fleet.HostPlan(gateway.Name), filepath.Join(hostsDir, gateway.Name)
@@ -40,6 +43,14 @@ func files(fleet *compile.Fleet) iter.Seq2[string, []byte] {
 			}
 		}
 	}
+}
+
+func poolServicesYAML(pool string, poolServices []render.PoolService) []byte {
+	text := poolServicesHeader(pool)
+	for _, poolService := range poolServices {
+		text = append(append(text, "---\n"...), poolService.YAML()...)
+	}
+	return text
 }
 
 // Write renders a fleet into a directory. Nothing is replaced until every new

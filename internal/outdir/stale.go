@@ -14,6 +14,7 @@ import (
 const (
 	clustersDir, configMapFile    = "clusters", "cluster-gateway-config.yaml"
 	poolsDir, vridPlanFile        = "pools", "vrid-plan.json"
+	poolServicesFile              = "poolservices.yaml"
 	hostsDir, planFile, rulesFile = "hosts", "plan.json", "ipvs.rules"
 
 	stagingPrefix = ".vipsmith-staging-"
@@ -21,6 +22,10 @@ const (
 
 func configMapHeader(cluster string) []byte {
 	return fmt.Appendf(nil, "# Rendered by vipsmith for cluster %s. Do not edit.\n", cluster)
+}
+
+func poolServicesHeader(pool string) []byte {
+	return fmt.Appendf(nil, "# Rendered by vipsmith for pool %s. Do not edit.\n", pool)
 }
 
 // A kind of subdirectory is ours if its first file says that it was rendered
@@ -32,11 +37,14 @@ type kind struct {
 }
 
 var kinds = []kind{
-	{clustersDir, []string{configMapFile}, func(name string, content []byte) bool {
-		return bytes.HasPrefix(content, bytes.TrimSpace(configMapHeader(name)))
-	}},
+	{clustersDir, []string{configMapFile}, startsWith(configMapHeader)},
+	{poolsDir, []string{poolServicesFile}, startsWith(poolServicesHeader)},
 	{poolsDir, []string{vridPlanFile}, isPlanOf("pool")},
 	{hostsDir, []string{planFile, rulesFile}, isPlanOf("host")},
+}
+
+func startsWith(header func(string) []byte) func(string, []byte) bool {
+	return func(name string, content []byte) bool { return bytes.HasPrefix(content, bytes.TrimSpace(header(name))) }
 }
 
 func isPlanOf(field string) func(string, []byte) bool {

@@ -92,7 +92,6 @@ func clustersOf(fleet *compile.Fleet) []*cluster {
 	for _, pool := range fleet.Topology.Pools {
 		pools[pool.Cluster] = append(pools[pool.Cluster], fleet.VRIDPlan(pool))
 	}
-	poolServices, _ := render.PoolServices(fleet.Topology, fleet.Values) // the fleet has the warnings
 	var clusters []*cluster
 	for _, source := range fleet.Topology.Clusters {
 		c := &cluster{Name: source.Name, Context: source.Context, Namespace: source.ConfigMap.Namespace}
@@ -102,8 +101,10 @@ func clustersOf(fleet *compile.Fleet) []*cluster {
 		if plans := pools[c.Name]; len(plans) > 0 {
 			c.Objects = append(c.Objects, configMap(c.Namespace, vridPlanName, vridPlanData(plans)))
 		}
-		for _, poolService := range poolServices[c.Name] {
-			c.Objects = append(c.Objects, &kube.Object{Object: poolService.Manifest()})
+		for _, plan := range pools[c.Name] {
+			for _, poolService := range fleet.PoolServices[plan.Pool] {
+				c.Objects = append(c.Objects, &kube.Object{Object: poolService.Manifest()})
+			}
 		}
 		clusters = append(clusters, c)
 	}

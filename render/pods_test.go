@@ -1,0 +1,116 @@
+package render_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/vipsmith/vipsmith/internal/fleettest"
+	"github.com/vipsmith/vipsmith/render"
+	"github.com/vipsmith/vipsmith/topology"
+)
+
+const (
+	podFrontend = `services: web: {vip: "192.0.2.1, 2001:db8::1", ports: http: {port: 80, targetPort: 8080}}`
+	takePods    = `services: web: kubernetes: endpoints: true`
+)
+
+func podAt(name, address, port string) render.Endpoint {
+	return render.Endpoint{Pod: name, Address: netip.MustParseAddr(address), Ports: []render.EndpointPort{{Name: port, Protocol: topology.TCP, Port: 8080}}}
+}
+
+// withPods goes through JSON, as the plan of a restarted agent does.
+func withPods(t *testing.T, document string, pods ...render.Endpoint) (*render.HostPlan, []string) {
+	t.Helper()
+	saved, plan := fleettest.Plan(t, "any", podFrontend, takePods, document).JSON(), &render.HostPlan{}
+	if err := json.Unmarshal(saved, plan); err != nil {
+		t.Fatal(err)
+	}
+	joined, warnings := plan.WithEndpoints(render.Endpoints{"default/web": pods, "other/web": {podAt("stranger", "10.9.9.9", "http")}})
+	if !bytes.Equal(plan.JSON(), saved) {
+		t.Error("the plan itself was changed")
+	}
+	return joined, warnings
+}
+
+func TestEndpointsGiveTheTableThatBackendsWould(t *testing.T) {
+	pods := []render.Endpoint{podAt("a", "10.1.0.2", "http"), podAt("b", "10.1.0.1", "http"), podAt("c", "10.2.0.1", "http"), podAt("d", "fd00::1", "http")}
+	var asBackends strings.Builder
+	for _, pod := range pods {
+		fmt.Fprintf(&asBackends, "services: web: backends: %s: address: %q\n", pod.Pod, pod.Address)
+	}
+	for name, document := range map[string]string{
+		"defaults":     ``,
+		"own defaults": `defaults: {weight: 3, method: "dr"}`,
+		"routes":       `routes: {all: method: "dr", near: {prefix: "10.1.0.0/16", method: "nat"}, far: {prefix: "10.2.0.0/16", method: "drop"}}`,
+		"second tier":  `routes: rack: {prefix: "10.1.0.0/16", method: "dr", via: "10.0.0.9"}`,
+		"cross family": `services: web: {method: "tunnel", tunnel: {type: "gue", port: 6080, crossFamily: true}}`,
+		"no crossing":  `services: web: tunnel: crossFamily: true`,
+		"merged":       `services: web: backends: {same: {address: "10.1.0.1", weight: 7}, sorry: {address: "10.1.0.0", fallback: true}}`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			plan, _ := withPods(t, document, pods...)
+			got, want := plan.Table().IPVSAdm(), fleettest.Plan(t, "any", podFrontend, document, asBackends.String()).Table().IPVSAdm()
+			if !bytes.Equal(got, want) {
+				t.Errorf("got\n%swant\n%s", got, want)
+			}
+		})
+	}
+}
+
+func TestEndpointsThatDoNotFit(t *testing.T) {
+	a, b := podAt("a", "10.1.0.1", "http"), podAt("b", "10.1.0.2", "http")
+	for name, test := range map[string]struct {
+		document      string
+		pods          []render.Endpoint
+		want, warning string
+	}{
+		"another port name":    {``, []render.Endpoint{podAt("a", "10.1.0.1", "web")}, "", `no endpoint of default/web has a tcp port named "http"`},
+		"another protocol":     {`services: web: ports: http: protocol: "udp"`, []render.Endpoint{a}, "", "a udp port"},
+		"unnamed, one port":    {``, []render.Endpoint{podAt("", "10.1.0.1", "")}, "pod:10.1.0.1 10.1.0.1:8080 10", ""},
+		"unnamed, two ports":   {`services: web: ports: tls: port: 443`, []render.Endpoint{podAt("a", "10.1.0.1", "")}, "", `named "http"`},
+		"one address twice":    {``, []render.Endpoint{a, podAt("twin", "10.1.0.1", "http")}, "pod:a 10.1.0.1:8080 10", ""},
+		"no translation":       {`services: web: method: "dr"`, []render.Endpoint{a}, "pod:a 10.1.0.1:8080 10", "does not translate port 80"},
+		"a backend's method":   {`services: web: backends: own: {address: "10.1.0.1", method: "dr"}`, []render.Endpoint{a}, "own 10.1.0.1:8080 10", "are left out"},
+		"via another family":   {`routes: all: {method: "dr", via: "fd00::9"}`, []render.Endpoint{a}, "", `route "all" sends ipv4 endpoints`},
+		"behind a mark":        {`services: web: {replace: true, fwmark: 7, kubernetes: endpoints: true}`, []render.Endpoint{a}, "pod:a 10.1.0.1:0 10", ""},
+		"tied without asking":  {`services: web: kubernetes: endpoints: false`, []render.Endpoint{a}, "", ""},
+		"more than IPVS holds": {`defaults: weight: 40000, routes: all: {prefix: "10.0.0.0/8", method: "dr", via: "10.0.0.9"}`, []render.Endpoint{b, a}, "pod:a 10.0.0.9:80 40000, pod:b 10.0.0.9:80 25535", "more than 65535"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			plan, warnings := withPods(t, test.document, test.pods...)
+			var backends []string
+			for _, backend := range plan.Services[0].Backends {
+				backends = append(backends, fmt.Sprint(backend.Name, " ", backend.Destination(), " ", backend.Weight))
+			}
+			if got := strings.Join(backends, ", "); got != test.want {
+				t.Errorf("got %q, want %q", got, test.want)
+			}
+			if all := strings.Join(warnings, "\n"); !strings.Contains(all, test.warning) || (all == "") != (test.warning == "") {
+				t.Errorf("got the warnings %q, want %q", all, test.warning)
+			}
+		})
+	}
+}
+
+func TestOnlyAPlanThatTakesEndpointsCarriesRoutes(t *testing.T) {
+	const route = `routes: all: method: "nat"`
+	if plan := fleettest.Plan(t, "any", podFrontend, route, `services: web: kubernetes: {}`); plan.Routes != nil || plan.EndpointServices() != nil {
+		t.Errorf("got\n%s", plan.JSON())
+	}
+	want := []topology.KubernetesService{{Namespace: "default", Name: "web", Endpoints: true}}
+	if plan := fleettest.Plan(t, "any", podFrontend, route, takePods); len(plan.Routes) != 1 || !slices.Equal(plan.EndpointServices(), want) {
+		t.Errorf("got\n%s", plan.JSON())
+	}
+}
+
+func TestEndpointsBehindAMarkNeedTheChecksPort(t *testing.T) {
+	_, found := fleettest.Resolve(t, `services: web: {fwmark: 7, check: type: "tcp"}`, takePods)
+	if !found.HasErrors() || !strings.Contains(found[0].Message, "its endpoints have no port") {
+		t.Errorf("got %v", found)
+	}
+}
