@@ -41,7 +41,7 @@ allocate the rest. After a merge conflict, repair the file.`,
 			ctx := command.Context()
 			return sources.with(ctx, func(w *workspace) error {
 				if w.snapshots[0].Dir == "" {
-					return usageErrorf("lock writes to the repository: give --source a directory, not a git URL")
+					return usageErrorf("lock writes to the repository: give --source a directory, not a git URL or a clusterf tree")
 				}
 				if options.Base, err = lockAt(ctx, w, base); err != nil && isSet(command.Flags(), "base") {
 					return fmt.Errorf("--base: %w", err)

@@ -27,14 +27,15 @@ func (r *run) viewOf(host string) *view {
 func (r *run) newView(host string) *view {
 	layers := r.further
 	if files := r.sources.hosts[host]; files != nil {
-		layers = append([]*topology.Layer{r.compiler.layer(files, &r.found)}, layers...)
+		own := r.compiler.layer(files, &r.found)
+		layers = append([]furtherLayer{func(topology.Merged) *topology.Layer { return own }}, layers...)
 	}
 	v := &view{merged: r.merged, topology: r.fleet}
 	if len(layers) == 0 {
 		return v
 	}
 	for _, layer := range layers {
-		v.merged = r.with(v.merged, layer)
+		v.merged = r.with(v.merged, layer(v.merged))
 	}
 	changes := v.merged.CheckLocal(r.merged)
 	if r.report(changes); !changes.HasErrors() {

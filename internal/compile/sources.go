@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/vipsmith/vipsmith/alloc"
+	"github.com/vipsmith/vipsmith/internal/importer/clusterf"
 	"github.com/vipsmith/vipsmith/internal/source"
 	"github.com/vipsmith/vipsmith/internal/spell"
 	"github.com/vipsmith/vipsmith/schema"
@@ -43,6 +44,8 @@ type layerFiles struct {
 	name  string
 	units []*unit
 	found topology.Diagnostics
+	// clusterf stands in for the units of a clusterf: source.
+	clusterf *clusterf.Tree
 }
 
 // ReadFleet reads the topology repository, and each further source as one layer.
@@ -59,29 +62,44 @@ func ReadHost(inputs []source.Snapshot, host string) (*Sources, error) {
 
 func read(inputs []source.Snapshot, wantsHost func(string) bool, wantsPolicy bool) (*Sources, error) {
 	budget := &budget{}
-	repository := newTree(inputs[0].FS, "", budget)
 	s := &Sources{hosts: map[string]*layerFiles{}, policy: &layerFiles{}}
-	if s.readRoot(repository); !s.broken {
-		for _, name := range repository.list(layersDir).subdirectories {
-			s.layers = append(s.layers, repository.layer(path.Join(layersDir, name), schema.Package))
-		}
-		s.readHosts(repository, wantsHost)
-		if wantsPolicy && repository.hasSubdirectory(policyDir) {
-			s.policy = repository.layer(policyDir, schema.PolicyPackage)
-		}
-		s.requireDocuments()
+	hasRepository := inputs[0].Clusterf == nil
+	if hasRepository {
+		s.readRepository(newTree(inputs[0].FS, "", budget), wantsHost, wantsPolicy)
+		inputs = inputs[1:]
 	}
-	for _, input := range inputs[1:] {
+	for _, input := range inputs {
+		if input.Clusterf != nil {
+			s.further = append(s.further, readClusterf(input))
+			continue
+		}
 		further := newTree(input.FS, strings.TrimSuffix(input.Name, "/")+"/", budget)
 		found := further.checkFormat()
 		layer := further.layer(".", schema.Package)
 		layer.found = append(layer.found, found...)
 		s.further = append(s.further, layer)
 	}
+	if !hasRepository {
+		s.requireTrees()
+	}
 	if budget.exceeded != nil {
 		return &Sources{found: topology.Diagnostics{budget.exceeded}, broken: true}, nil
 	}
 	return s, budget.unavailable
+}
+
+func (s *Sources) readRepository(repository *tree, wantsHost func(string) bool, wantsPolicy bool) {
+	if s.readRoot(repository); s.broken {
+		return
+	}
+	for _, name := range repository.list(layersDir).subdirectories {
+		s.layers = append(s.layers, repository.layer(path.Join(layersDir, name), schema.Package))
+	}
+	s.readHosts(repository, wantsHost)
+	if wantsPolicy && repository.hasSubdirectory(policyDir) {
+		s.policy = repository.layer(policyDir, schema.PolicyPackage)
+	}
+	s.requireDocuments()
 }
 
 func (s *Sources) readHosts(repository *tree, wanted func(string) bool) {
@@ -160,6 +178,9 @@ func (s *Sources) Digest() string {
 		fmt.Fprintf(digest, "%q %q\n", layer.name, layer.found)
 		for _, u := range layer.units {
 			digest.Write(u.key[:])
+		}
+		if layer.clusterf != nil {
+			digest.Write(layer.clusterf.Digest[:])
 		}
 	}
 	return hex.EncodeToString(digest.Sum(nil))

@@ -10,14 +10,22 @@ import (
 // is read live.
 type Snapshot struct {
 	Name    string // the directory as given, or the URL without credentials
-	Dir     string // empty for git
+	Dir     string // empty unless it is a directory of CUE documents
 	FS      fs.FS  // symbolic links cannot leave it
 	Commit  string // empty for a directory
 	Subject string
 	// Rewritten is set once, on the first snapshot after a force-push or a rewind.
 	Rewritten bool
+	// Clusterf is set for a tree of clusterf's JSON files.
+	Clusterf *Clusterf
 
 	git *gitsync.Snapshot
+}
+
+// Clusterf is the parts of a clusterf:DIR source.
+type Clusterf struct {
+	Dir          string
+	IgnoreRoutes bool
 }
 
 func fromGit(name string, git *gitsync.Snapshot) Snapshot {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -48,7 +49,8 @@ type source interface {
 	close() error
 }
 
-// Open checks the specs, each a directory or a git URL. It reads no source.
+// Open checks the specs, each a directory, a git URL or clusterf:DIR. It reads no
+// source. The first that holds CUE is the topology repository, and moves to the front.
 func Open(specs []string, options Options) (*Set, error) {
 	if len(specs) == 0 {
 		return nil, errors.New("no source: give --source a directory or a git URL")
@@ -67,8 +69,11 @@ func Open(specs []string, options Options) (*Set, error) {
 		seen[source.String()] = true
 		set.sources = append(set.sources, source)
 	}
-	if first, plain := set.sources[0].(*directory); plain && len(options.TrustedKeys) > 0 {
-		return nil, fmt.Errorf("%s is a directory, whose files carry no signature: give a file:// URL, or drop --trusted-keys", first)
+	if i := slices.IndexFunc(set.sources, holdsCUE); i > 0 {
+		set.sources = slices.Concat(set.sources[i:i+1], set.sources[:i], set.sources[i+1:])
+	}
+	if _, inGit := set.sources[0].(*gitSource); !inGit && len(options.TrustedKeys) > 0 {
+		return nil, fmt.Errorf("%s is a directory, whose files carry no signature: give a file:// URL, or drop --trusted-keys", set.sources[0])
 	}
 	return set, nil
 }
@@ -77,8 +82,8 @@ func parse(spec string, options Options) (source, error) {
 	switch {
 	case spec == "":
 		return nil, errors.New("a source is empty: give --source a directory or a git URL")
-	case strings.HasPrefix(spec, "clusterf:"):
-		return nil, errors.New("clusterf: sources are not supported by this release: give a directory of CUE documents or a git URL")
+	case strings.HasPrefix(spec, clusterfPrefix):
+		return parseClusterf(spec)
 	case gitURL.MatchString(spec):
 		repository, err := gitsync.Open(spec, options)
 		if err != nil {

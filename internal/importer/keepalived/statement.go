@@ -110,6 +110,10 @@ func (s *statement) number(preset, lowest, highest int64) int64 {
 	}
 	digits := leadingNumber.FindString(s.word(1))
 	number, err := strconv.ParseInt(digits, 10, 64)
+	if digits == "" && lowest == 0 && s.word(1) != "" && s.word(1)[0] != '-' {
+		s.lose("%s is not a number, so it is 0, as in keepalived", draft.Quote(s.word(1)))
+		return 0
+	}
 	if err != nil || number < lowest || number > highest {
 		s.skipInvalid(fmt.Sprintf("a number from %d to %d", lowest, highest))
 		return preset
