@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vipsmith/vipsmith/internal/kube"
@@ -111,7 +110,8 @@ func (k *keeper) follow(ctx context.Context, client *kube.Client, query kube.Que
 		return client.Follow(ctx, query, func(map[types.UID]*kube.Object) { k.wake() })
 	}, func(err error) {
 		k.log.Debug("cannot watch", "resource", query.Resource.Resource, "error", err)
-		if !apierrors.IsNotFound(err) {
+		// Most clusters have no PoolServices, and a pass would say nothing new.
+		if query.Resource == kube.ConfigMaps {
 			k.wake()
 		}
 	})

@@ -141,6 +141,7 @@ func (p *publisher) adopt(ctx context.Context, next *plan) {
 		if c == nil {
 			p.log.Warn("a cluster has left the topology, and keeps its objects as they are", "cluster", name)
 		} else if k.post == postOf(c) {
+			k.wake()
 			continue
 		}
 		k.stop()
@@ -152,9 +153,7 @@ func (p *publisher) adopt(ctx context.Context, next *plan) {
 		<-k.done
 	}
 	for _, c := range clusters {
-		if k := p.keepers[c.Name]; k != nil {
-			k.wake()
-		} else {
+		if p.keepers[c.Name] == nil {
 			p.keepers[c.Name] = p.startKeeper(ctx, c)
 		}
 	}
