@@ -107,11 +107,15 @@ func baseOfPlan(ctx context.Context, w *workspace, ref string) (review.Base, err
 			}
 			return base, nil
 		}
-		if _, invalid := errors.AsType[*compile.InvalidError](failure); !invalid {
+		invalid, isInvalid := errors.AsType[*compile.InvalidError](failure)
+		if !isInvalid {
 			return base, failure
 		}
 		if step == 0 {
 			fault, base.Values = failure, alloc.Recorded(sources.Lock())
+		}
+		if invalid.OverLimit {
+			break // each earlier commit could take as long
 		}
 		snapshot, err = w.Base(ctx, snapshot.Commit+"~1")
 	}

@@ -14,12 +14,14 @@ import (
 type serviceDiffer struct {
 	before, after []render.Service
 	changes       []Change
+	// backends spares describing one backend again at every site and VIP.
+	backends map[render.Backend]object
 }
 
 func (d *serviceDiffer) diff(before, after []render.Service) []Change {
 	if !reflect.DeepEqual(before, d.before) || !reflect.DeepEqual(after, d.after) {
 		then, now := withoutEqual(before, after, func(s *render.Service) render.Frontend { return s.Frontend })
-		*d = serviceDiffer{before, after, diff(objectsOf(then, serviceObject), objectsOf(now, serviceObject))}
+		d.before, d.after, d.changes = before, after, diff(objectsOf(then, d.service), objectsOf(now, d.service))
 	}
 	return d.changes
 }
@@ -53,7 +55,7 @@ func objectsOf[T any](items []T, describe func(T) object) []object {
 	return objects
 }
 
-func serviceObject(service *render.Service) object {
+func (d *serviceDiffer) service(service *render.Service) object {
 	bare := *service
 	bare.Backends = nil
 	fields := fieldsOf(bare, "frontend")
@@ -65,11 +67,16 @@ func serviceObject(service *render.Service) object {
 	}
 	fields["schedulerFlags"] = strings.Join(flags, ", ")
 	frontend := service.Frontend.String()
-	return object{kind: "service", name: service.Name, at: frontend, key: frontend, fields: fields, parts: objectsOf(service.Backends, backendObject)}
+	return object{kind: "service", name: service.Name, at: frontend, key: frontend, fields: fields, parts: objectsOf(service.Backends, d.backend)}
 }
 
-func backendObject(backend render.Backend) object {
-	return object{kind: "backend", name: backend.Name, at: backend.Address.String(), key: backend.Name, fields: fieldsOf(backend)}
+func (d *serviceDiffer) backend(backend render.Backend) object {
+	described, known := d.backends[backend]
+	if !known {
+		described = object{kind: "backend", name: backend.Name, at: backend.Address.String(), key: backend.Name, fields: fieldsOf(backend)}
+		d.backends[backend] = described
+	}
+	return described
 }
 
 func diffVIPs(before, after *render.HostPlan) []Change {

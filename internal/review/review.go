@@ -63,9 +63,11 @@ type HostGroup struct {
 // Compare reviews the step from a base to a fleet.
 func Compare(base Base, after *compile.Fleet, guard Guard) *Report {
 	c := comparison{
-		report: &Report{Version: formatVersion, Base: base, Hosts: []HostGroup{}},
-		groups: map[[sha256.Size]byte]int{},
-		guard:  guard,
+		report:   &Report{Version: formatVersion, Base: base, Hosts: []HostGroup{}},
+		groups:   map[[sha256.Size]byte]int{},
+		guard:    guard,
+		services: serviceDiffer{backends: map[render.Backend]object{}},
+		risks:    risks{byMessage: map[string]*Risk{}},
 	}
 	c.risks.addMoves(base.Values, after.Values)
 	oldGateways, newGateways := gateways{}, gateways{}

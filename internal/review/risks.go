@@ -42,8 +42,6 @@ type risks struct {
 
 func (r *risks) add(risk Risk) {
 	switch known := r.byMessage[risk.Message]; {
-	case r.byMessage == nil:
-		r.byMessage = map[string]*Risk{risk.Message: &risk}
 	case known == nil:
 		r.byMessage[risk.Message] = &risk
 	case len(known.Hosts) > 0:
