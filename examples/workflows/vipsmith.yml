@@ -9,13 +9,14 @@ on:
 permissions:
   contents: read
 
+env:
+  # Pin this to the version that the gateways run.
+  TOOL_VERSION: latest
+
 jobs:
   check:
     runs-on: ubuntu-24.04
     timeout-minutes: 15
-    env:
-      # Pin this to the version that the gateways run.
-      TOOL_VERSION: latest
     steps:
       - uses: actions/checkout@v4
         with:
@@ -39,3 +40,38 @@ jobs:
           # To move a VIP on purpose, list its service in this repository variable.
           VIPSMITH_ALLOW_MOVE: ${{ vars.VIPSMITH_ALLOW_MOVE }}
         run: vipsmith check --base "$BASE"
+
+  # A job of its own, so that a change which the check refuses still gets its plan.
+  plan:
+    if: github.event_name == 'pull_request'
+    runs-on: ubuntu-24.04
+    timeout-minutes: 15
+    permissions:
+      contents: read
+      pull-requests: write
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+          persist-credentials: false
+      - uses: actions/setup-go@v5
+        with:
+          go-version: stable
+          cache: false
+      - name: Install vipsmith
+        run: go install "github.com/vipsmith/vipsmith/cmd/vipsmith@$TOOL_VERSION"
+      # The plan holds the author's text. It travels only in a file, never through
+      # an expression, a step's output or a command line.
+      - name: Plan the change
+        env:
+          BASE: ${{ github.event.pull_request.base.sha }}
+        run: |
+          vipsmith plan --base "$BASE" --format markdown > "$RUNNER_TEMP/plan.md"
+          cat "$RUNNER_TEMP/plan.md" >> "$GITHUB_STEP_SUMMARY"
+      - name: Comment on the pull request
+        # A fork's token cannot write, so its plan is only in the job's summary.
+        if: github.event.pull_request.head.repo.full_name == github.repository
+        env:
+          GH_TOKEN: ${{ github.token }}
+          NUMBER: ${{ github.event.pull_request.number }}
+        run: gh pr comment "$NUMBER" --repo "$GITHUB_REPOSITORY" --edit-last --create-if-none --body-file "$RUNNER_TEMP/plan.md"
