@@ -25,19 +25,20 @@ func Format(document *Node) ([]byte, error) {
 	file := &ast.File{Decls: []ast.Decl{&ast.Package{Name: ast.NewIdent(schema.Package)}}}
 	for _, collection := range inReadingOrder(document, false) {
 		if collection.Name != "services" {
-			file.Decls = append(file.Decls, field(collection.Name, value(collection, true), token.NewSection))
+			file.Decls = append(file.Decls, field(collection.Name, value(collection, true, false), token.NewSection))
 			continue
 		}
 		// One declaration each, so that a service can be moved to another file whole.
 		for _, service := range inReadingOrder(collection, true) {
-			entry := &ast.StructLit{Elts: []ast.Decl{field(service.Name, value(service, false), token.Blank)}}
+			entry := &ast.StructLit{Elts: []ast.Decl{field(service.Name, value(service, false, false), token.Blank)}}
 			file.Decls = append(file.Decls, field(collection.Name, entry, token.NewSection))
 		}
 	}
 	return format.Node(file)
 }
 
-func value(n *Node, isCollection bool) ast.Expr {
+// value keeps the braces of an entry that has siblings, so that they all look alike.
+func value(n *Node, isCollection, hasSiblings bool) ast.Expr {
 	switch n.Kind {
 	case topology.String:
 		return ast.NewString(n.Text)
@@ -48,7 +49,7 @@ func value(n *Node, isCollection bool) ast.Expr {
 	case topology.List:
 		list := &ast.ListLit{Lbrack: token.Blank.Pos(), Rbrack: token.NoSpace.Pos()}
 		for _, element := range n.Children {
-			list.Elts = append(list.Elts, value(element, false))
+			list.Elts = append(list.Elts, value(element, false, false))
 			ast.SetRelPos(list.Elts[len(list.Elts)-1], token.Blank)
 		}
 		if len(list.Elts) > 0 {
@@ -56,27 +57,28 @@ func value(n *Node, isCollection bool) ast.Expr {
 		}
 		return list
 	default:
-		return structure(n, isCollection)
+		return structure(n, isCollection, hasSiblings)
 	}
 }
 
-func structure(n *Node, isCollection bool) ast.Expr {
+func structure(n *Node, isCollection, hasSiblings bool) ast.Expr {
 	literal := &ast.StructLit{}
 	if weight := sharedWeight(n); isCollection && weight != nil {
 		literal.Elts, n = append(literal.Elts, weightTemplate(weight)), withoutWeights(n)
 	}
 	first, between, last := token.Newline, token.Newline, token.Newline
-	if len(n.Children) == 1 {
+	// With no braces, a lone field is written as "a: b: c".
+	chained := len(n.Children) == 1 && (!hasSiblings || !fitsOneLine(n, isCollection))
+	if chained {
 		first = token.Blank
 	} else if fitsOneLine(n, isCollection) {
 		first, between, last = token.NoSpace, token.Blank, token.NoSpace
 	}
 	for _, child := range inReadingOrder(n, isCollection) {
-		literal.Elts = append(literal.Elts, field(child.Name, value(child, !isCollection && slices.Contains(collections, child.Name)), first))
-		first = between
+		content := value(child, !isCollection && slices.Contains(collections, child.Name), isCollection && !chained)
+		literal.Elts, first = append(literal.Elts, field(child.Name, content, first)), between
 	}
-	// With no braces, a lone field is written as "a: b: c".
-	if len(literal.Elts) != 1 {
+	if !chained {
 		literal.Lbrace, literal.Rbrace = token.Blank.Pos(), last.Pos()
 	}
 	return literal
@@ -130,7 +132,7 @@ func sharedWeight(collection *Node) *Node {
 // weightTemplate is "[string]: weight: *N | int". Setting defaults.weight
 // instead would change the services of every other layer.
 func weightTemplate(weight *Node) ast.Decl {
-	preferred := ast.NewBinExpr(token.OR, &ast.UnaryExpr{Op: token.MUL, X: value(weight, false)}, ast.NewIdent("int"))
+	preferred := ast.NewBinExpr(token.OR, &ast.UnaryExpr{Op: token.MUL, X: value(weight, false, false)}, ast.NewIdent("int"))
 	template := &ast.Field{
 		Label: ast.NewList(ast.NewIdent("string")),
 		Value: &ast.StructLit{Elts: []ast.Decl{field("weight", preferred, token.Blank)}},

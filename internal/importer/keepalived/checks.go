@@ -158,7 +158,7 @@ func readUDP(s *statement, _ probing, check *topology.Check) bool {
 // readHex fails for bytes that a CUE string cannot hold.
 func readHex(s *statement) (string, bool) {
 	var digits strings.Builder
-	for _, word := range s.words[1:] {
+	for _, word := range s.wordsFrom(1) {
 		if last := len(word) - 1; len(word)%2 == 1 {
 			word = word[:last] + "0" + word[last:]
 		}
@@ -198,7 +198,7 @@ func readStatuses(settings []*statement) []int {
 	const lowest, highest = 100, 599
 	accepted := map[int]bool{}
 	for _, s := range settings {
-		for _, word := range s.words[1:] {
+		for _, word := range s.wordsFrom(1) {
 			first, last, _ := strings.Cut(word, "-")
 			from, _ := strconv.Atoi(first)
 			to, _ := strconv.Atoi(cmp.Or(last, first))
@@ -232,7 +232,7 @@ func readPattern(url *statement) string {
 		return ""
 	}
 	for _, options := range url.all("regex_options") {
-		for _, option := range options.words[1:] {
+		for _, option := range options.wordsFrom(1) {
 			if pattern = patternFlags[option] + pattern; patternFlags[option] == "" {
 				options.lose("RE2 has no option %s", draft.Quote(option))
 			}

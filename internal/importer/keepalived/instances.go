@@ -80,7 +80,7 @@ func (h *host) readInstances() {
 	for _, s := range h.root.blocks("vrrp_sync_group") {
 		track := readTrack(s)
 		for _, entry := range s.entries("group") {
-			for _, name := range entry.words {
+			for _, name := range entry.wordsFrom(0) {
 				if in := byName[name]; in != nil && in.syncGroup == "" {
 					in.syncGroup, in.track = draft.Name(s.word(1)), append(in.track, track...)
 				} else {
@@ -219,7 +219,7 @@ func readVIP(s *statement, device string) (vip, bool) {
 		s.lose("the prefix length is not valid")
 	}
 	for i := 1; ok && i < len(s.words); i += 2 {
-		switch option := s.words[i]; option {
+		switch option := s.wordsFrom(i)[0]; option {
 		case "dev":
 			v.device = cmp.Or(s.word(i+1), device)
 		case "label", "brd", "broadcast", "scope":
@@ -235,7 +235,7 @@ func readVIP(s *statement, device string) (vip, bool) {
 func readTrack(s *statement) []string {
 	var links []string
 	for _, entry := range s.entries("track_interface") {
-		if len(entry.words) > 1 && strings.Join(entry.words[1:], " ") != "weight 0" {
+		if len(entry.words) > 1 && strings.Join(entry.wordsFrom(1), " ") != "weight 0" {
 			entry.lose("an interface cannot change the priority, so it is not tracked")
 		} else {
 			links = append(links, entry.keyword())

@@ -84,6 +84,7 @@ func TestWhatIsLeftOutIsReportedByLine(t *testing.T) {
 		"\n@b net_namespace b":                                 "ignored: this line is not for",
 		"static_ipaddress {\n192.0.2.2/24\n}":                  "unsupported: 192.0.2.2/24",
 		inVirtual("real_server 10.0.0.1 80"):                   "unsupported: real_server has no block",
+		inReal("TCP_CHECK { connect_port 81 retry 3 }"):        "unsupported: only the first 2 words",
 		inReal("made_up 1"):                                    "unsupported: made_up",
 		inReal("weight 1\nweight 2"):                           "ignored: weight: line 3",
 		inReal("lvs_method FNAT"):                              `unsupported: lvs_method: "FNAT"`,

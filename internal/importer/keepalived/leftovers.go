@@ -60,6 +60,10 @@ func (v verdict) covers(keyword string) bool {
 func reportLeftovers(parent *statement) {
 	for _, s := range parent.block {
 		if s.read {
+			// Any keyword may have one value, which not every one of them needs.
+			if used := max(s.wordsRead, 2); used < len(s.words) {
+				s.report.Losef(s.at, "only the first %d words of this line count", used).Fix("put each setting on a line of its own")
+			}
 			reportLeftovers(s)
 			continue
 		}

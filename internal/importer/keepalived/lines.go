@@ -128,12 +128,12 @@ func (e *expander) expand(l line, depth int) {
 
 func (e *expander) conditional(l line, depth int) {
 	match := condition.FindStringSubmatch(l.text)
-	negated, id := match[1] != "", match[2]
-	if (id == e.configID) != negated {
+	switch negated, id := match[1] != "", match[2]; {
+	case (id == e.configID) != negated:
 		e.expand(line{match[3], l.at}, depth+1)
-	} else if e.configID == "" {
+	case e.configID == "":
 		e.report.Losef(l.at, "this line is only for the host %s", draft.Quote(id)).Fix("name each host with --gateway")
-	} else {
+	default:
 		e.report.Ignoref(l.at, "this line is not for gateway %s", draft.Quote(e.configID))
 	}
 }

@@ -75,7 +75,7 @@ func readVirtuals(root *statement) []draft.Virtual {
 func readVirtualServer(s *statement, frontends []render.Frontend, name string) []draft.Virtual {
 	vs := &virtualServer{
 		statement: s, scheduling: readScheduling(s), granularity: s.last("persistence_granularity"),
-		protocol: readProtocol(s, frontends), family: families[s.last("ip_family").word(1)],
+		protocol: readProtocol(s, frontends), family: readFamily(s.last("ip_family")),
 		quorum: uint32(s.last("quorum").number(1, 1, math.MaxInt32)), hysteresis: uint32(s.last("hysteresis").number(0, 0, math.MaxInt32)),
 	}
 	if vs.readServers(); !slices.ContainsFunc(s.block, func(child *statement) bool { return child.keyword() == "real_server" }) {
@@ -90,6 +90,14 @@ func readVirtualServer(s *statement, frontends []render.Frontend, name string) [
 		}
 	}
 	return virtuals
+}
+
+func readFamily(s *statement) topology.Family {
+	family, known := families[s.word(1)]
+	if s != nil && !known {
+		s.skipInvalid("inet or inet6")
+	}
+	return family
 }
 
 func readProtocol(s *statement, frontends []render.Frontend) topology.Protocol {
@@ -160,7 +168,7 @@ func readForwarding(s *statement, preset forwarding) forwarding {
 func readTunnel(s *statement) topology.Tunnel {
 	tunnel := topology.Tunnel{Type: "ipip", Checksum: "nocsum"}
 	for i := 2; i < len(s.words); i++ {
-		switch word := s.words[i]; word {
+		switch word := s.word(i); word {
 		case "type":
 		case "ipip", "gue", "gre":
 			tunnel.Type = word

@@ -21,7 +21,14 @@ func (s *statement) word(i int) string {
 	if s == nil || i >= len(s.words) {
 		return ""
 	}
+	s.wordsRead = max(s.wordsRead, i+1)
 	return s.words[i]
+}
+
+// wordsFrom takes the rest of the line.
+func (s *statement) wordsFrom(i int) []string {
+	s.wordsRead = len(s.words)
+	return s.words[min(i, len(s.words)):]
 }
 
 // all takes the block's statements that have one of the keywords or, with none, every one.
@@ -73,8 +80,8 @@ func (s *statement) last(keywords ...string) *statement {
 }
 
 // ignore and lose report a statement together with its block.
-func (s *statement) ignore(format string, args ...any) *topology.Diagnostic {
-	return s.report.Ignoref(s.at, "%s: %s", s.settle(), fmt.Sprintf(format, args...))
+func (s *statement) ignore(format string, args ...any) {
+	s.report.Ignoref(s.at, "%s: %s", s.settle(), fmt.Sprintf(format, args...))
 }
 
 func (s *statement) lose(format string, args ...any) *topology.Diagnostic {
@@ -86,7 +93,7 @@ var plainKeyword = regexp.MustCompile(`^[\w.:/-]{1,60}$`)
 // settle closes the matter of a statement, and returns a name for it. Its
 // arguments stay out of that, since they may be a password.
 func (s *statement) settle() string {
-	s.read, s.block = true, nil
+	s.read, s.block, s.wordsRead = true, nil, len(s.words)
 	name := s.keyword()
 	if !plainKeyword.MatchString(name) {
 		name = draft.Quote(name)
@@ -188,6 +195,7 @@ func (s *statement) quotedArguments() []string {
 	if s == nil {
 		return nil
 	}
+	s.wordsRead = len(s.words)
 	words := splitQuoted(s.text)
 	return words[min(1, len(words)):]
 }

@@ -20,6 +20,8 @@ type statement struct {
 	report *draft.Report
 	// read is set once the statement is converted or reported.
 	read bool
+	// wordsRead counts the words that something has looked at.
+	wordsRead int
 }
 
 var (
