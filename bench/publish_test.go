@@ -45,7 +45,9 @@ func BenchmarkPublish(b *testing.B) {
 		})
 	}
 	moveEveryGateway()
-	measure("create", func() { server.Kubectl(b, "delete", "configmaps", "--all-namespaces", "--selector=vipsmith/cluster", "--wait=false") }, ": created ", 2*clusters)
+	measure("create", func() {
+		server.Kubectl(b, "delete", "configmaps", "--all-namespaces", "--selector=vipsmith/cluster", "--wait=false")
+	}, ": created ", 2*clusters)
 	measure("update", moveEveryGateway, ": updated ", clusters)
 	measure("unchanged", func() {}, ": 2 unchanged", clusters)
 }

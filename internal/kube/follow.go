@@ -38,7 +38,7 @@ func (c *Client) Follow(ctx context.Context, query Query, deliver func(map[types
 		object, isObject := event.Object.(*Object)
 		switch {
 		case ctx.Err() != nil:
-			return nil //nolint:nilerr // the term is over
+			return nil
 		case event.Type == watch.Error || !isObject:
 			if err := apierrors.FromObject(event.Object); !apierrors.IsResourceExpired(err) {
 				return c.explain(err)

@@ -127,7 +127,7 @@ func (k *keeper) converge(ctx context.Context, client *kube.Client) error {
 	report := func(o outcome) {
 		if o.verb != keep {
 			k.gauges.writes.Inc()
-			k.log.Info("published", "object", o.place.String(), "change", o.verb.past(), "commit", p.Commit)
+			k.log.Info("published", "object", o.String(), "change", o.verb.past(), "commit", p.Commit)
 		}
 	}
 	if err := (&pass{client: client, plan: p, cluster: c, turns: &k.turns, report: report}).run(ctx); err != nil {

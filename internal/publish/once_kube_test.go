@@ -51,7 +51,9 @@ func dryRunWritesNothing(f *fixture) {
 	f.equal(dataText(f.neighbors()), absent)
 
 	f.publish(0)
-	versions := func() string { return f.kubectl("get", "configmaps,leases", "-o=jsonpath={.items[*].metadata.resourceVersion}") }
+	versions := func() string {
+		return f.kubectl("get", "configmaps,leases", "-o=jsonpath={.items[*].metadata.resourceVersion}")
+	}
 	before := versions()
 	f.push(alone + child("1.0.0.3"))
 	f.contains(f.publish(0, "--dry-run"), `HERE: would update configmap HERE/cluster-gateway-config
