@@ -2,10 +2,11 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin:/sbin
 
 # gcc and libc6-dev are for the race detector.
 PACKAGES := ca-certificates curl gcc git gnupg iproute2 ipvsadm keepalived libc6-dev nftables openssh-client openssl
+BENCH ?= .
 SCRIPTS = $(shell find scripts -type f) .ci/run
 WORKFLOWS = $(shell find $(wildcard .github examples) -path '*/workflows/*' \( -name '*.yml' -o -name '*.yaml' \))
 
-.PHONY: build test unit-tests kernel-tests kube-tests cross lint demo test-tools lint-tools clean
+.PHONY: build test unit-tests kernel-tests kube-tests cross lint bench demo test-tools lint-tools clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/vipsmith ./cmd/vipsmith
@@ -21,6 +22,7 @@ kernel-tests: test-tools
 kube-tests: test-tools
 	@scripts/install-tools kube-apiserver etcd
 	go test -tags kube -run '^TestKube' -count 1 -parallel 4 ./internal/endpoints ./internal/publish
+	KERNEL_TESTS_ONLY=network scripts/kernel-tests -tags kube -run '^TestKube' ./e2e
 
 cross:
 	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/vipsmith
@@ -32,6 +34,10 @@ lint: lint-tools
 	env golangci-lint run ./...
 	env shellcheck $(SCRIPTS)
 	env actionlint $(WORKFLOWS)
+
+bench: test-tools
+	@scripts/install-tools kube-apiserver etcd
+	WITH_IPVS_TIMEOUT=3600 scripts/kernel-tests -tags bench,kube -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 1h ./bench
 
 demo:
 	scripts/demo

@@ -30,10 +30,10 @@ func (a *agent) consider(ctx context.Context, result pollResult) {
 		a.log.Warn("the history was rewritten, by a force-push or a rewind", "commit", c.Revision.Name())
 		a.report.Rewritten = new(status.CommitOf(&c.Revision))
 	}
-	a.newest, a.candidate = &c.Revision, c
+	a.candidate = c
 	a.admit(ctx)
-	if a.config.DryRun && a.checks == nil {
-		a.converge(ctx, wholeHost)
+	if a.config.DryRun && a.plan == nil && a.committed != nil {
+		a.follow(ctx, a.committed)
 	}
 	if a.report.Rejected == nil {
 		a.report.LastSuccess = new(time.Now())
@@ -78,6 +78,7 @@ func (a *agent) admit(ctx context.Context) {
 	}
 	a.report.Rejected = nil
 	if c.Revision.Same(a.applied.Current()) {
+		a.inForce = c
 		a.report.Held, a.orders.Removal, a.orders.Rollback = nil, nil, nil
 		a.noteWarnings(c.Warnings)
 		a.saveOrdersQuietly()
@@ -87,6 +88,7 @@ func (a *agent) admit(ctx context.Context) {
 	if by == "" {
 		err := a.accept(ctx, c)
 		if err == nil {
+			a.inForce = c
 			return
 		}
 		by, reason = status.ByDisk, err.Error()
@@ -100,7 +102,9 @@ func (a *agent) admit(ctx context.Context) {
 }
 
 func (a *agent) rejectionOf(c *candidate) error {
-	if c.Rejection == nil && c.Value.Gateway == nil && a.plan != nil && a.plan.Gateway != nil {
+	// Only a gateway has VIPs, so they tell even if the plan is lost.
+	wasGateway := (a.committed != nil && a.committed.Gateway != nil) || (a.committed == nil && len(a.dataplane.VIPs()) > 0)
+	if c.Rejection == nil && c.Value.Gateway == nil && wasGateway {
 		return errNoGateways
 	}
 	return c.Rejection
@@ -117,7 +121,7 @@ func (a *agent) reject(c *candidate, reason error) {
 		errs := invalid.Diagnostics.Errors()
 		rejection.Diagnostics = errs[:min(len(errs), mostListed)]
 	}
-	if isUnknownHost(reason) && a.plan != nil {
+	if isUnknownHost(reason) && a.committed != nil {
 		rejection.Reason += `; this host keeps its last good state until "vipsmith cleanup"`
 	}
 	a.report.Held = nil
@@ -191,7 +195,7 @@ func (a *agent) restore(ctx context.Context) {
 	a.expireHold()
 	a.expireDrains()
 	// A dry run of the new plan should not be mixed with one of the old.
-	if plan := a.plan; plan != nil && !a.config.DryRun {
+	if plan := a.committed; plan != nil && !a.config.DryRun {
 		a.log.Info("restoring the last good state", "commit", a.applied.Current().Name())
 		a.follow(ctx, plan)
 	} else if _, err := a.dataplane.Read(ctx); err != nil {
@@ -202,8 +206,12 @@ func (a *agent) restore(ctx context.Context) {
 // follow makes a plan the one in force.
 func (a *agent) follow(ctx context.Context, plan *render.HostPlan) {
 	hadRouters := a.plan != nil && len(a.plan.Routers) > 0
-	a.plan, a.progress.planIsNew = plan, true
+	a.committed = plan
+	a.layPods()
 	a.converge(ctx, wholeHost)
+	if a.config.DryRun && len(plan.Routers) > 0 {
+		a.log.Info("a dry run takes no part in VRRP", "routers", len(plan.Routers))
+	}
 	// A router that is leaving may take a VIP with it that has just become static.
 	if hadRouters && len(plan.Addresses) > 0 {
 		a.progress.recheckAt = time.Now().Add(tick)

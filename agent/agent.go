@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -19,6 +18,7 @@ import (
 	"github.com/vipsmith/vipsmith/internal/serving"
 	"github.com/vipsmith/vipsmith/internal/state"
 	"github.com/vipsmith/vipsmith/internal/status"
+	"github.com/vipsmith/vipsmith/internal/vrrp"
 	"github.com/vipsmith/vipsmith/render"
 )
 
@@ -34,25 +34,27 @@ type agent struct {
 	poller    *poller
 	applyTime prometheus.Histogram
 
-	// The last good state. Plan is nil until there is one.
-	applied *state.Applied
-	plan    *render.HostPlan
-	checks  *serving.Checks
+	// The last good state. Its plan is nil until there is one.
+	applied   *state.Applied
+	committed *render.HostPlan
+	// plan is the committed one with the pods among its backends.
+	plan   *render.HostPlan
+	pods   pods
+	checks *serving.Checks
 
 	orders state.Orders
 	memory serving.Memory
 	// savedHealth stands in for the monitor until that watches a first plan.
 	savedHealth serving.Statuses
-	// candidate is the newest valid revision, whether or not it is applied.
-	candidate *candidate
-	// newest is the newest revision of any kind.
-	newest *state.Revision
+	// candidate is the newest revision, and inForce the latest that was applied.
+	candidate, inForce *candidate
 
 	progress progress
 	report   status.Status
 	notices  notices
 
 	tasks     chan func(context.Context)
+	stopped   chan struct{}
 	published atomic.Pointer[view]
 	heartbeat atomic.Pointer[time.Time]
 	traffic   trafficReader
@@ -62,7 +64,8 @@ type agent struct {
 func open(config Config, peek bool) (_ *agent, err error) {
 	config = config.withDefaults()
 	a := &agent{
-		config: config, log: config.Logger, applyTime: status.NewApplyTime(), tasks: make(chan func(context.Context)),
+		config: config, log: config.Logger, applyTime: status.NewApplyTime(),
+		tasks: make(chan func(context.Context)), stopped: make(chan struct{}),
 		report: status.Status{Version: status.Version, Host: config.Host, Started: time.Now(), DryRun: config.DryRun},
 		dir:    state.Peek(config.StateDir),
 	}
@@ -85,13 +88,28 @@ func open(config Config, peek bool) (_ *agent, err error) {
 		}
 		a.dir, a.config.Git.CacheDir = dir, filepath.Join(config.StateDir, "git")
 	}
-	if len(config.Sources) > 0 {
-		if a.poller, err = newPoller(a.config); err != nil {
-			return nil, err
-		}
-		a.report.Sources = a.poller.Names()
-	}
 	return a, a.load()
+}
+
+// start restores the last good state before anything else can fail. After a
+// reboot, a mistake in the settings then costs new commits, but not the table.
+func start(ctx context.Context, config Config, once bool) (*agent, error) {
+	if config.Host == "" || len(config.Sources) == 0 {
+		return nil, errors.New("an agent needs a host name and a source")
+	}
+	a, err := open(config, once && config.DryRun)
+	if err != nil {
+		return nil, err
+	}
+	a.failover.soleOnly = once
+	a.restore(ctx)
+	if a.poller, err = newPoller(a.config); err != nil {
+		a.close()
+		return nil, err
+	}
+	a.report.Sources = a.poller.Names()
+	a.publish()
+	return a, nil
 }
 
 func (a *agent) load() error {
@@ -103,7 +121,8 @@ func (a *agent) load() error {
 		a.log.Error("set a state file aside, and going on without it", "error", damage)
 		a.notices.damage = append(a.notices.damage, fmt.Sprintf("went on without a state file: %v", damage))
 	}
-	a.applied, a.plan, a.orders, a.memory = saved.Applied, saved.Plan, *saved.Orders, saved.Runtime.Memory
+	a.pods.known = saved.Pods.Endpoints
+	a.applied, a.committed, a.orders, a.memory = saved.Applied, saved.Plan, *saved.Orders, saved.Runtime.Memory
 	a.savedHealth = serving.Statuses{}
 	for key, last := range saved.Runtime.Health {
 		a.savedHealth[key] = health.Status{State: last}
@@ -116,7 +135,8 @@ func (a *agent) load() error {
 
 // close leaves the IPVS table serving.
 func (a *agent) close() {
-	a.failover.close()
+	a.failover.stop((*vrrp.Speaker).Leave)
+	a.pods.close()
 	a.monitor.Close()
 	if a.poller != nil {
 		a.poller.Close()
@@ -126,16 +146,11 @@ func (a *agent) close() {
 	a.dir.Close()
 }
 
-var errIncomplete = errors.New("an agent needs a host name and a source")
-
 // Run keeps the host equal to the sources until the context ends. It fails only
 // if it cannot start. When it returns, the IPVS table keeps serving, and the VIPs
 // that another gateway can take are handed to it.
 func Run(ctx context.Context, config Config) error {
-	if config.Host == "" || len(config.Sources) == 0 {
-		return errIncomplete
-	}
-	a, err := open(config, false)
+	a, err := start(ctx, config, false)
 	if err != nil {
 		return err
 	}
@@ -154,33 +169,15 @@ func Run(ctx context.Context, config Config) error {
 	} else {
 		background.Go(func() { control.Serve(ctx, socket, a.handle) })
 	}
-	a.log.Info("starting", "host", a.config.Host, "sources", a.report.Sources)
-	a.restore(ctx)
+	a.log.Info("starting to poll", "host", a.config.Host, "sources", a.report.Sources)
 	background.Go(func() { a.poller.Run(ctx, a.offer) })
 	a.loop(ctx)
 
 	// The peers should not wait for anything else to wind down.
-	a.failover.close()
+	close(a.stopped)
+	a.failover.stop((*vrrp.Speaker).Leave)
 	a.saveRuntime()
 	a.log.Info("stopping; the table keeps serving")
-	return nil
-}
-
-func (a *agent) serveStatus(ctx context.Context, background *sync.WaitGroup) error {
-	if a.config.Listen == "" {
-		return nil
-	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", a.config.Listen)
-	if err != nil && a.config.Listen == DefaultListen {
-		a.log.Warn("serving no status or metrics: give another --listen", "error", err)
-		return nil
-	} else if err != nil {
-		return fmt.Errorf("%w: give another --listen", err)
-	}
-	server := status.NewServer(observer{a}, status.MetricOptions{Destinations: a.config.DestinationMetrics, ApplyTime: a.applyTime})
-	context.AfterFunc(ctx, func() { _ = server.Close() })
-	background.Go(func() { _ = server.Serve(listener) }) // it ends only by Close
-	a.log.Info("serving status and metrics", "address", listener.Addr().String())
 	return nil
 }
 
@@ -199,7 +196,10 @@ func (a *agent) loop(ctx context.Context) {
 			task(ctx)
 		case <-a.monitor.Changed():
 			a.converge(ctx, tableOnly)
+		case <-a.pods.changed():
+			a.followPods(ctx)
 		case <-resync.C:
+			a.resaveIfLost()
 			a.converge(ctx, afterReading)
 			resync.Reset(a.config.Resync)
 		case <-ticker.C:
@@ -222,6 +222,8 @@ func (a *agent) inLoop(ctx context.Context, task func(context.Context) error) er
 		return <-done
 	case <-ctx.Done():
 		return context.Cause(ctx)
+	case <-a.stopped:
+		return errors.New("the agent is stopping")
 	}
 }
 

@@ -47,6 +47,10 @@ type Config struct {
 	// commit may remove. Nil means DefaultMaxRemoval.
 	MaxRemoval *int
 
+	// Kubeconfig reaches the cluster whose pods are backends: a file's path, or
+	// "in-cluster". Empty means none.
+	Kubeconfig string
+
 	// CheckDir holds the programs that "exec" checks may run.
 	CheckDir string
 	// ReportSysctls warns of the sysctls that the plan needs, and does not set them.

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -85,7 +86,7 @@ func (a *agent) converge(ctx context.Context, d depth) {
 	} else {
 		a.noteDrift(drift)
 		a.noteChanges(report, started)
-		report.Failures = append(report.Failures, a.announce()...)
+		report.Failures = append(report.Failures, a.announce(report)...)
 	}
 	a.noteReport(ctx, report, d)
 	// Health can wait a moment, since the kernel's weights vouch for it. A deadline cannot.
@@ -142,7 +143,7 @@ func (a *agent) desiredTable() render.Table {
 	now, statuses := time.Now(), serving.Statuses(a.monitor.Snapshot())
 	a.progress.unanswered = !a.checks.AllAnswered(statuses, now)
 	return a.memory.Table(serving.Input{
-		Now: now, Plan: a.plan, Current: a.dataplane.Table(), Drains: a.orders.Drains,
+		Now: now, Plan: a.plan, Current: a.dataplane.Table(), Drains: a.orders.Drains, Incomplete: a.awaitsPods,
 		Health: func(backend *render.Backend) health.State { return a.checks.StateOf(backend, statuses, now) },
 	})
 }
@@ -162,8 +163,8 @@ func (a *agent) observeDepartures(ctx context.Context) bool {
 	return a.memory.Observe(time.Now(), traffic)
 }
 
-func (a *agent) announce() []error {
-	if err := a.failover.apply(a.plan, a.readiness()); err != nil {
+func (a *agent) announce(report *dataplane.Report) []error {
+	if err := a.failover.apply(a.plan, a.readiness(report)); err != nil {
 		return []error{err}
 	}
 	return nil
@@ -198,6 +199,28 @@ func (a *agent) overdueCheck(now time.Time) bool {
 	return a.progress.unanswered && a.plan != nil && a.checks.AllAnswered(a.monitor.Snapshot(), now)
 }
 
+// resaveIfLost puts back state files that were deleted under the agent.
+func (a *agent) resaveIfLost() {
+	if !a.dir.Lost(a.applied) {
+		return
+	}
+	var err error
+	if a.committed != nil {
+		var plan *state.Plan
+		if plan, err = state.Seal(a.committed); err == nil {
+			// An earlier release may have saved the same plan under another hash.
+			plan.Hash = a.applied.Current().Plan
+			err = a.dir.SavePlan(plan)
+		}
+	}
+	err = errors.Join(err, a.dir.Save(a.applied), a.dir.Save(&a.orders))
+	a.dataplane.Resave()
+	a.progress.unsavedRuntime = true
+	if a.noteSave(&a.notices.orders, err); err == nil {
+		a.log.Warn("state files had gone, and are written again")
+	}
+}
+
 func (a *agent) saveRuntime() {
 	if a.checks == nil {
 		return
@@ -206,7 +229,7 @@ func (a *agent) saveRuntime() {
 	for key, status := range a.monitor.Snapshot() {
 		runtime.Health[key] = status.State
 	}
-	err := a.dir.Save(runtime)
+	err := errors.Join(a.dir.Save(runtime), a.dir.Save(&state.Pods{Endpoints: a.pods.known}))
 	a.progress.unsavedRuntime, a.progress.runtimeSaved = err != nil, time.Now()
 	a.noteSave(&a.notices.runtime, err)
 }

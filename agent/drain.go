@@ -1,13 +1,16 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/vipsmith/vipsmith/internal/control"
+	"github.com/vipsmith/vipsmith/internal/kernel"
 	"github.com/vipsmith/vipsmith/internal/serving"
 	"github.com/vipsmith/vipsmith/internal/spell"
 	"github.com/vipsmith/vipsmith/render"
@@ -54,6 +57,9 @@ func (a *agent) drain(ctx context.Context, request control.Request, reply *contr
 	a.converge(ctx, tableOnly)
 	reply.Sayf("draining %s on this host, %s", drain.Target(), describeEnd(drain.Until, "undrain"))
 
+	if problem := a.stillServing(covered); problem != nil {
+		reply.Warnings = append(reply.Warnings, problem.Error())
+	}
 	for _, service := range a.dataplane.Table() {
 		serves := slices.ContainsFunc(service.Destinations, func(d render.Destination) bool { return d.Weight > 0 })
 		for _, destination := range service.Destinations {
@@ -106,30 +112,47 @@ func (a *agent) undrain(ctx context.Context, request control.Request, reply *con
 	return a.saveOrders()
 }
 
-// connections leaves out a destination that other backends keep in service,
-// since IPVS cannot tell whose connections those are.
+// connections fails where a destination is still in service, since IPVS cannot
+// tell whose connections are whose.
 func (a *agent) connections(ctx context.Context, request control.Request, reply *control.Reply) error {
 	if !slices.ContainsFunc(a.orders.Drains, sameTarget(request.Target)) {
 		return fmt.Errorf("the drain of %s has ended", request.Target.Target())
 	}
-	covered, idle := a.covered(request.Target), map[destinationKey]bool{}
-	var frontends []render.Frontend
-	for _, service := range a.dataplane.Table() {
-		for _, destination := range service.Destinations {
-			if key := (destinationKey{service.Frontend, destination.Address}); covered[key] != "" && destination.Weight == 0 {
-				idle[key], frontends = true, append(frontends, service.Frontend)
-			}
-		}
+	covered := a.covered(request.Target)
+	if err := a.stillServing(covered); err != nil {
+		return fmt.Errorf("cannot wait for the drain: %w", err)
 	}
-	traffic, err := a.dataplane.Traffic(ctx, slices.Compact(frontends))
+	frontends := map[render.Frontend]bool{}
+	for key := range covered {
+		frontends[key.frontend] = true
+	}
+	traffic, err := a.dataplane.Traffic(ctx, slices.Collect(maps.Keys(frontends)))
 	for _, service := range traffic {
 		for _, destination := range service.Destinations {
-			if idle[destinationKey{service.Frontend, destination.Address}] {
-				reply.Connections += openConnections(service.Frontend, destination.Load)
+			if covered[destinationKey{service.Frontend, destination.Address}] != "" {
+				open := openConnections(service.Frontend, destination.Load)
+				reply.Load.Open += open
+				reply.Load.Closing += destination.Active + destination.Inactive - open
+				reply.Load.Packets += destination.PacketsIn + destination.PacketsOut
 			}
 		}
 	}
 	return err
+}
+
+// stillServing names a destination of a drain that still gets new connections.
+func (a *agent) stillServing(covered map[destinationKey]string) error {
+	if !a.dataplane.HasIPVS() {
+		return kernel.ErrNoIPVS
+	}
+	for _, service := range a.dataplane.Table() {
+		for _, destination := range service.Destinations {
+			if name := covered[destinationKey{service.Frontend, destination.Address}]; name != "" && destination.Weight > 0 {
+				return cmp.Or(a.failure(), fmt.Errorf("%s still serves %q for its other backends: drain them all, with --address %s", destination.Address, name, destination.Address.Addr()))
+			}
+		}
+	}
+	return nil
 }
 
 // expireDrains reports whether any drain has ended.

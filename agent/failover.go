@@ -8,9 +8,11 @@ import (
 	"log/slog"
 	"net/netip"
 	"reflect"
+	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/vipsmith/vipsmith/internal/dataplane"
 	"github.com/vipsmith/vipsmith/internal/vrrp"
 	"github.com/vipsmith/vipsmith/render"
 	"github.com/vipsmith/vipsmith/topology"
@@ -41,20 +43,24 @@ func keyOf(router *render.Router) routerKey {
 }
 
 // readiness returns a test of whether a router's services could serve now.
-func (a *agent) readiness() func(*render.Router) bool {
+func (a *agent) readiness(report *dataplane.Report) func(*render.Router) bool {
 	type tally struct{ planned, loaded, unanswered int }
 	var tallies map[[2]string]tally
 	count := func() {
 		tallies = map[[2]string]tally{}
 		now, statuses, loaded := time.Now(), a.monitor.Snapshot(), map[render.Frontend]bool{}
 		for _, service := range a.dataplane.Table() {
-			loaded[service.Frontend] = true
+			loaded[service.Frontend] = len(service.Destinations) > 0
 		}
 		for i := range a.plan.Services {
 			service := &a.plan.Services[i]
 			t := tallies[[2]string{service.Pool, service.Name}]
-			if t.planned++; loaded[service.Frontend] || service.RemoveIfEmpty {
+			// With no failure, whatever is missing was left out on purpose.
+			if t.planned++; len(report.Failures) == 0 || (loaded[service.Frontend] && (!service.SNAT || !report.NoSNAT)) {
 				t.loaded++
+			}
+			if a.awaitsPods(service) && a.pods.isListing() {
+				t.unanswered++
 			}
 			for j := range service.Backends {
 				if !a.checks.Answered(&service.Backends[j], statuses, now) {
@@ -98,10 +104,20 @@ func (f *failover) apply(plan *render.HostPlan, isReady func(*render.Router) boo
 		}
 		f.speaker.Store(speaker)
 	}
-	if err := f.speaker.Load().Apply(routers); err != nil {
+	speaker := f.speaker.Load()
+	select {
+	case <-speaker.Changed():
+	default:
+	}
+	if err := speaker.Apply(routers); err != nil {
 		return err
 	}
 	f.routers = routers
+	// Whoever waits for this commit should hear of a fault that it causes.
+	select {
+	case <-speaker.Changed():
+	case <-time.After(tick):
+	}
 	return nil
 }
 
@@ -141,10 +157,11 @@ var errNoRouters = errors.New("this host is in no virtual router, so it has no V
 
 // handover may take seconds, and is safe outside the loop.
 func (f *failover) handover(ctx context.Context) error {
-	if len(f.status()) == 0 {
+	speaker := f.speaker.Load()
+	if speaker == nil || len(speaker.Status()) == 0 {
 		return errNoRouters
 	}
-	return f.speaker.Load().Handover(ctx)
+	return speaker.Handover(ctx)
 }
 
 func (f *failover) resume() {
@@ -154,27 +171,28 @@ func (f *failover) resume() {
 	}
 }
 
-// close resigns. An only gateway keeps its VIPs.
-func (f *failover) close() {
+// stop ends VRRP by Speaker.Close or Speaker.Leave. An only gateway keeps its VIPs.
+func (f *failover) stop(how func(*vrrp.Speaker) error) {
 	if speaker := f.speaker.Swap(nil); speaker != nil {
-		if err := speaker.Close(); err != nil {
+		if err := how(speaker); err != nil {
 			f.log.Error("cannot give up every VIP; their leases will run out", "error", err)
 		}
 	}
 	f.routers, f.ready = nil, nil
 }
 
-// unsettled says why some router is not yet a master with all of its VIPs.
-func (f *failover) unsettled() []string {
-	statuses := f.status()
-	if len(statuses) < len(f.routers) {
-		return []string{"the virtual routers have not started"}
-	}
-	var reasons []string
-	for _, s := range statuses {
-		if !s.HandedOver && (s.Role != vrrp.Master || s.VIPError != "") {
-			reasons = append(reasons, fmt.Sprintf("%s vrid %d: %s", s.Family, s.VRID, cmp.Or(s.Fault, s.VIPError, "this host is not its master")))
+// faults says what keeps a router from holding its VIPs when it should.
+func (f *failover) faults() (faults []string) {
+	for _, s := range f.status() {
+		if fault := cmp.Or(s.Fault, s.VIPError); fault != "" {
+			faults = append(faults, fmt.Sprintf("%s vrid %d: %s", s.Family, s.VRID, fault))
 		}
 	}
-	return reasons
+	return faults
+}
+
+// isElecting reports whether some router may yet become master.
+func (f *failover) isElecting() bool {
+	statuses := f.status()
+	return len(statuses) < len(f.routers) || slices.ContainsFunc(statuses, func(s vrrp.Status) bool { return s.Role == vrrp.Backup && !s.HandedOver })
 }

@@ -7,10 +7,10 @@ import (
 
 // present is the last good plan or, if that is lost, what we own in the kernel.
 func (a *agent) present() guard.Inventory {
-	if a.plan != nil {
-		return guard.OfPlan(a.plan)
+	if a.committed != nil {
+		return guard.OfPlan(a.committed)
 	}
-	return guard.OfTable(a.dataplane.Table(), a.dataplane.Owns)
+	return guard.OfTable(a.dataplane.Table(), a.dataplane.Owns, a.dataplane.VIPs())
 }
 
 // guardedRemoval describes the removal for which a candidate must be held, if any.

@@ -24,7 +24,7 @@ func TestHealthzFailsOnlyWhileTheLoopIsStuck(t *testing.T) {
 		}
 		a := &agent{
 			config: config, log: config.Logger, poller: poller, tasks: make(chan func(context.Context)),
-			dataplane: &dataplane.Dataplane{}, monitor: health.NewMonitor(health.Options{}), applied: &state.Applied{},
+			dataplane: &dataplane.Dataplane{}, monitor: health.NewMonitor(health.Options{}), applied: &state.Applied{}, failover: &failover{},
 		}
 		defer a.monitor.Close()
 		go a.loop(t.Context())

@@ -17,13 +17,13 @@ const mostListed = 100
 // notices holds the standing warnings, by origin. Each is logged when it
 // appears, so that the log is quiet while nothing changes.
 type notices struct {
-	damage, documents, host, runtime, orders []string
+	damage, documents, host, runtime, orders, pods []string
 	// dryRun is what a dry run last printed.
 	dryRun []string
 }
 
 func (n notices) all() []string {
-	return append([]string{}, slices.Concat(n.damage, n.runtime, n.orders, n.host, n.documents)...)
+	return append([]string{}, slices.Concat(n.damage, n.runtime, n.orders, n.host, n.pods, n.documents)...)
 }
 
 func logNews(known *[]string, current []string, log func(line string)) {

@@ -33,5 +33,5 @@ func offline(ctx context.Context, stateDir string, request control.Request) ([]s
 	defer a.close()
 	var reply control.Reply
 	err = orders[request.Command](a, ctx, request, &reply)
-	return reply.Messages, err
+	return append(reply.Warnings, reply.Messages...), err
 }

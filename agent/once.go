@@ -20,23 +20,15 @@ import (
 // run to delete. VIPs that are shared with another gateway are not taken, as
 // only a running agent can defend them.
 func Once(ctx context.Context, config Config) error {
-	if config.Host == "" || len(config.Sources) == 0 {
-		return errIncomplete
-	}
-	a, err := open(config, config.DryRun)
+	a, err := start(ctx, config, true)
 	if err != nil {
 		return err
 	}
 	defer a.close()
-	a.failover.soleOnly = true
-
-	a.restore(ctx)
 	result := a.poller.Once(ctx)
 	a.consider(ctx, result)
-	if !a.config.DryRun {
-		a.settle(ctx)
-		a.saveRuntime()
-	}
+	a.settle(ctx)
+	a.saveRuntime()
 	if ctx.Err() != nil {
 		return fmt.Errorf("interrupted before the host converged: %w", context.Cause(ctx))
 	}
@@ -57,20 +49,22 @@ func (a *agent) settle(ctx context.Context) {
 			}
 		}
 	}
+	waitWhile(a.config.Git.Timeout, a.pods.isListing)
+	a.followPods(ctx)
 	// Each check has a patience of its own.
 	waitWhile(48*time.Hour, func() bool { return a.progress.unanswered && a.progress.wasRead })
 	waitWhile(drainPatience, func() bool { return a.report.Converged && a.memory.Settling() })
-	waitWhile(routerPatience, func() bool { return a.report.Converged && len(a.failover.unsettled()) > 0 })
+	waitWhile(routerPatience, func() bool { return a.report.Converged && a.failover.isElecting() })
 
-	if a.plan != nil && slices.ContainsFunc(a.plan.Routers, func(r render.Router) bool { return len(r.Peers) > 0 }) {
+	if a.plan != nil && !a.config.DryRun && slices.ContainsFunc(a.plan.Routers, func(r render.Router) bool { return len(r.Peers) > 0 }) {
 		a.log.Warn("not taking the VIPs that other gateways share: those need an agent that keeps running")
 	}
 }
 
 func (a *agent) outcome(result pollResult) error {
-	failures := a.report.Failures
-	if len(failures) == 0 {
-		failures = a.failover.unsettled()
+	failures := slices.Concat(a.report.Failures, a.failover.faults(), a.pods.problems())
+	if len(failures) == 0 && a.failover.isElecting() {
+		failures = []string{"this host is not the master of its own virtual routers: look for a foreign router"}
 	}
 	all := &multierror.Error{ErrorFormat: func(errs []error) string {
 		text := "the host has not converged:"

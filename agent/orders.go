@@ -12,6 +12,7 @@ import (
 	"github.com/vipsmith/vipsmith/internal/control"
 	"github.com/vipsmith/vipsmith/internal/serving"
 	"github.com/vipsmith/vipsmith/internal/state"
+	"github.com/vipsmith/vipsmith/internal/vrrp"
 	"github.com/vipsmith/vipsmith/render"
 )
 
@@ -105,7 +106,8 @@ func (a *agent) resume(ctx context.Context, _ control.Request, reply *control.Re
 	if o.HandedOver {
 		reply.Sayf("taking part in VRRP again")
 	}
-	if o.Removal != nil {
+	// The routine end of maintenance must not also allow a removal that came meanwhile.
+	if o.Removal != nil && len(reply.Messages) == 0 {
 		o.Removal.Approved = true
 		reply.Sayf("allowed the held commit: %s", o.Removal.Summary)
 	}
@@ -128,8 +130,11 @@ func (a *agent) rollback(ctx context.Context, request control.Request, reply *co
 	if err != nil {
 		return err
 	}
-	history := slices.Clone(a.applied.History[:index+1])
-	target := &history[index]
+	history := slices.Clone(a.applied.History)
+	target := history[index]
+	for i := index + 1; i < len(history); i++ {
+		history[i].Undone = true
+	}
 	plan, err := a.dir.LoadPlan(target.Plan)
 	if err != nil {
 		return err
@@ -138,12 +143,12 @@ func (a *agent) rollback(ctx context.Context, request control.Request, reply *co
 	if a.orders.Rollback != nil {
 		rollback.From = append(rollback.From, a.orders.Rollback.From...)
 	}
-	if a.newest != nil && !a.newest.Same(a.applied.Current()) {
-		rollback.From = append(rollback.From, *a.newest)
+	if a.candidate != nil && !a.candidate.Revision.Same(a.applied.Current()) {
+		rollback.From = append(rollback.From, a.candidate.Revision)
 	}
 	// The order is saved first. Without it, a restart would undo the rollback.
-	a.orders.Rollback, a.orders.Removal, target.Time = rollback, nil, time.Now()
-	a.applied = &state.Applied{History: history}
+	a.orders.Rollback, a.orders.Removal, target.Time, target.Undone = rollback, nil, time.Now(), false
+	a.applied = (&state.Applied{History: history}).With(target)
 	if err = a.saveOrders(); err == nil {
 		err = a.dir.Save(a.applied)
 	}
@@ -154,14 +159,15 @@ func (a *agent) rollback(ctx context.Context, request control.Request, reply *co
 	return cmp.Or(err, a.failure())
 }
 
-// rollbackTarget defaults to the latest revision that gave this host another plan.
+// rollbackTarget defaults to the latest revision that gave this host another plan,
+// and was not itself rolled back.
 func rollbackTarget(history []state.Revision, commit string) (int, error) {
 	const shortestPrefix = 4
 	var known []string
 	for i := len(history) - 2; i >= 0; i-- {
 		r := &history[i]
 		named := len(commit) >= shortestPrefix && strings.HasPrefix(cmp.Or(r.Commit, r.Name()), strings.ToLower(commit))
-		if named || (commit == "" && r.Plan != history[len(history)-1].Plan) {
+		if named || (commit == "" && !r.Undone && r.Plan != history[len(history)-1].Plan) {
 			return i, nil
 		}
 		known = append(known, r.Name())
@@ -173,13 +179,22 @@ func rollbackTarget(history []state.Revision, commit string) (int, error) {
 }
 
 func (a *agent) failure() error {
-	if len(a.report.Failures) == 0 {
+	failures := slices.Concat(a.report.Failures, a.failover.faults())
+	if len(failures) == 0 {
 		return nil
 	}
-	return fmt.Errorf("the host has not converged:\n%s", strings.Join(a.report.Failures, "\n"))
+	return fmt.Errorf("the host has not converged:\n%s", strings.Join(failures[:min(len(failures), mostListed)], "\n"))
 }
 
 func (a *agent) cleanup(ctx context.Context, _ control.Request, reply *control.Reply) error {
+	if _, err := a.dataplane.Read(ctx); err != nil {
+		return err
+	}
+	if a.committed != nil {
+		// The record may have been lost, and a start would adopt these too.
+		a.dataplane.Adopt(ctx, a.committed)
+	}
+	reply.Warnings = a.notices.damage
 	// A running agent would put everything back with its next poll.
 	a.orders = state.Orders{}
 	if unknown := a.candidate != nil && isUnknownHost(a.candidate.Rejection); a.poller != nil && !unknown {
@@ -187,15 +202,14 @@ func (a *agent) cleanup(ctx context.Context, _ control.Request, reply *control.R
 		defer reply.Sayf(`holding new commits until "vipsmith resume"`)
 	}
 	a.log.Warn("cleaning up")
-	a.applied, a.plan, a.checks, a.memory, a.progress = &state.Applied{}, nil, nil, serving.Memory{}, progress{}
-	saveErr := errors.Join(a.dir.Save(&a.orders), a.dir.Save(a.applied), a.dir.Save(&state.Runtime{}))
+	a.applied, a.committed, a.plan, a.checks, a.memory, a.progress = &state.Applied{}, nil, nil, nil, serving.Memory{}, progress{}
+	a.pods.close()
+	a.pods = pods{}
+	saveErr := errors.Join(a.dir.Save(&a.orders), a.dir.Save(a.applied), a.dir.Save(&state.Runtime{}), a.dir.Save(&state.Pods{}))
 	a.monitor.Watch(nil)
-	a.failover.close()
+	a.failover.stop((*vrrp.Speaker).Close)
 	a.failover.handedOver = false
 
-	if _, err := a.dataplane.Read(ctx); err != nil {
-		return err
-	}
 	started := time.Now()
 	report := a.dataplane.Apply(ctx, &render.HostPlan{}, nil, true)
 	a.noteChanges(report, started)
@@ -213,8 +227,7 @@ func (a *agent) handover(ctx context.Context, reply *control.Reply) error {
 		return err
 	}
 	// The VIPs are gone, so that is recorded even if the operator has stopped waiting.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stuckAfter)
-	defer cancel()
+	ctx = context.WithoutCancel(ctx)
 	reply.Sayf(`handed every VRRP address over, until "vipsmith resume"`)
 	return a.inLoop(ctx, func(context.Context) error {
 		a.log.Warn("handed the VIPs over")

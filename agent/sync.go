@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/vipsmith/vipsmith/internal/control"
+	"github.com/vipsmith/vipsmith/internal/state"
 )
 
 // sync polls at once. It succeeds if the host then holds the newest commit or,
@@ -43,6 +45,8 @@ func (a *agent) judgeSync(commit string, reply *control.Reply) error {
 		return fmt.Errorf("%s is rejected:\n%s", a.candidate.Revision.Name(), strings.TrimSpace(cmp.Or(rejected.Diagnostics.String(), rejected.Reason)))
 	case a.report.Held != nil:
 		return fmt.Errorf("%s is held: %s", a.candidate.Revision.Name(), a.report.Held.Reason)
+	case current == nil:
+		return errors.New("nothing is applied")
 	}
 	if err := a.failure(); err != nil {
 		return err
@@ -56,5 +60,9 @@ func (a *agent) hasApplied(commit string) bool {
 	if current == nil {
 		return false
 	}
-	return current.Names(commit) || (a.candidate != nil && a.candidate.Revision.Same(current) && a.candidate.Contains(commit))
+	if c := a.inForce; c != nil && c.Revision.Same(current) {
+		return c.Contains(commit)
+	}
+	// With no git at hand, the record must do.
+	return slices.ContainsFunc(a.applied.History, func(r state.Revision) bool { return !r.Undone && r.Names(commit) })
 }

@@ -35,8 +35,9 @@ func (a *agent) publish() {
 	if !a.progress.planIsNew && a.checks != nil {
 		v.plan, v.checks = a.plan, a.checks
 	}
-	v.report.Warnings, v.report.Hold, v.report.HandedOver = a.notices.all(), a.orders.Hold, a.orders.HandedOver
+	v.report.Warnings, v.report.Hold, v.report.HandedOver = append(a.notices.all(), a.pods.problems()...), a.orders.Hold, a.orders.HandedOver
 	v.report.Drains = append([]serving.Drain{}, a.orders.Drains...)
+	v.report.Endpoints = a.pods.status()
 	a.published.Store(v)
 	a.heartbeat.Store(new(time.Now()))
 }
@@ -47,7 +48,8 @@ type observer struct{ *agent }
 func (o observer) Status() *status.Status {
 	v := o.published.Load()
 	s := v.report
-	s.Time, s.Failures = time.Now(), append([]string{}, s.Failures[:min(len(s.Failures), mostListed)]...)
+	failures := slices.Concat(s.Failures, o.failover.faults())
+	s.Time, s.Converged, s.Failures = time.Now(), s.Converged && len(failures) == 0, append([]string{}, failures[:min(len(failures), mostListed)]...)
 	s.History, s.Services, s.Foreign, s.Routers = []status.Commit{}, []status.Service{}, []string{}, []status.Router{}
 	for _, revision := range slices.Backward(v.applied.History) {
 		s.History = append(s.History, status.CommitOf(&revision))
@@ -159,9 +161,10 @@ func (o observer) Alive() error {
 }
 
 func (o observer) Ready() error {
-	switch v := o.published.Load(); {
-	case len(v.report.Failures) > 0:
-		return errors.New(v.report.Failures[0])
+	v := o.published.Load()
+	switch failures := slices.Concat(v.report.Failures, o.failover.faults()); {
+	case len(failures) > 0:
+		return errors.New(failures[0])
 	case v.plan == nil:
 		return errors.New("no plan has been applied yet")
 	default:

@@ -1,4 +1,4 @@
-//go:build bench && linux
+//go:build bench && network && linux
 
 package bench
 
@@ -29,9 +29,9 @@ const (
 
 // BenchmarkHealthChecks runs 10,000 distinct TCP checks every 2 s. One iteration
 // is one interval. At the end it makes the same connections in a bare loop of
-// system calls, as a floor for any checker, keepalived included.
+// system calls, as a floor for any checker, and has keepalived do the same work.
 func BenchmarkHealthChecks(b *testing.B) {
-	addresses := startCheckedBackends(b)
+	addresses := startCheckedBackends(b, exec.Command)
 	check := topology.Check{Type: "tcp", Interval: topology.Duration(checkInterval), Timeout: topology.Duration(time.Second), Rise: 2, Fall: 3}
 	wanted := make([]health.Watch, len(addresses))
 	for i, address := range addresses {
@@ -58,11 +58,11 @@ func BenchmarkHealthChecks(b *testing.B) {
 	floor := (checkerCPU(b) - cpuBefore).Seconds() / float64(len(addresses))
 	probes := float64(total.Probes - warm.Probes)
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(probes/elapsed.Seconds(), "probes/s")
-	b.ReportMetric(float64(total.Late), "late")
-	b.ReportMetric(100*cpu.Seconds()/elapsed.Seconds(), "%core")
-	b.ReportMetric(1e6*cpu.Seconds()/probes, "cpu-µs/probe")
-	b.ReportMetric(1e6*floor, "floor-µs/probe")
+	report("checks: %.0f a second, %d late, %.0f%% of a core, %.0f µs each; bare loop: %.0f µs",
+		probes/elapsed.Seconds(), total.Late, 100*cpu.Seconds()/elapsed.Seconds(), 1e6*cpu.Seconds()/probes, 1e6*floor)
+	theirCPU, theirProbes := keepalivedChecks(b, elapsed)
+	report("keepalived's checks: %.0f a second, %.0f µs each; ratio %.2f",
+		theirProbes/elapsed.Seconds(), 1e6*theirCPU.Seconds()/theirProbes, (cpu.Seconds()/probes)/(theirCPU.Seconds()/theirProbes))
 }
 
 // BenchmarkHealthReload hands a monitor the 50,000 targets that it already has.
@@ -107,8 +107,8 @@ func checkerCPU(b *testing.B) time.Duration {
 }
 
 // startCheckedBackends serves from another process, to keep its CPU out of the figures.
-func startCheckedBackends(b *testing.B) []netip.AddrPort {
-	server := exec.Command(os.Args[0], "-test.run=^TestServeCheckedBackends$")
+func startCheckedBackends(b *testing.B, command func(string, ...string) *exec.Cmd) []netip.AddrPort {
+	server := command(os.Args[0], "-test.run=^TestServeCheckedBackends$")
 	server.Env = append(os.Environ(), serveBackendsVariable+"=1")
 	server.Stderr = os.Stderr
 	lifeline, inErr := server.StdinPipe()
@@ -118,9 +118,7 @@ func startCheckedBackends(b *testing.B) []netip.AddrPort {
 	}
 	b.Cleanup(func() {
 		lifeline.Close()
-		if err := server.Wait(); err != nil {
-			b.Errorf("backends: %v", err)
-		}
+		_ = server.Wait() // its namespace may have killed it first
 	})
 	addresses := make([]netip.AddrPort, checkedBackends)
 	lines := bufio.NewScanner(listing)

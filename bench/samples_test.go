@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -84,9 +85,22 @@ func cpuOfFamily(b *testing.B, pid int) (total time.Duration) {
 	return total
 }
 
-// awaitIdle keeps one measurement's aftermath out of the next.
-func awaitIdle(b *testing.B, pid int) {
-	for before := -time.Hour; cpuOfFamily(b, pid)-before > 50*time.Millisecond; time.Sleep(time.Second) {
-		before = cpuOfFamily(b, pid)
+// awaitIdle keeps one measurement's aftermath out of the next. That includes the
+// kernel's work on a namespace that has ended.
+func awaitIdle(b *testing.B) {
+	const idleField, ticksPerSecond, quiet = 4, 100, 0.8
+	idleSeconds := func() float64 {
+		text, err := os.ReadFile("/proc/stat")
+		succeed(b, err)
+		ticks, err := strconv.ParseFloat(strings.Fields(string(text))[idleField], 64)
+		succeed(b, err)
+		return ticks / ticksPerSecond
 	}
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); {
+		before := idleSeconds()
+		if time.Sleep(time.Second); idleSeconds()-before > quiet*float64(runtime.NumCPU()) {
+			return
+		}
+	}
+	b.Log("the machine is busy")
 }

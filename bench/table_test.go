@@ -25,6 +25,7 @@ func timeUntil(b *testing.B, host *lab.Host, work fleet, service int, act func()
 	succeed(b, err)
 	defer handle.Close()
 	wanted := &ipvs.Service{AddressFamily: syscall.AF_INET, Protocol: syscall.IPPROTO_TCP, Address: net.ParseIP(vipOf(service)), Port: 80}
+	awaitIdle(b)
 	started := time.Now()
 	for act(); time.Since(started) < 5*time.Minute; time.Sleep(20 * time.Millisecond) {
 		destinations, _ := handle.GetDestinations(wanted)
@@ -58,12 +59,11 @@ func (f *figures) measureKeepalived(b *testing.B) {
 		writeFile(b, dir, "keepalived.conf", work.keepalived())
 		f.measureChange(b, host, work, process)
 	}
-	awaitIdle(b, process.Pid)
+	awaitIdle(b)
 	f.memory = append(f.memory, memoryOfFamily(process.Pid))
 }
 
 func (f *figures) measureChange(b *testing.B, host *lab.Host, work fleet, process *lab.Process) {
-	awaitIdle(b, process.Pid)
 	f.change = append(f.change, timeUntil(b, host, work, work.services/2, func() { succeed(b, process.Signal(syscall.SIGHUP)) }))
 }
 
@@ -101,7 +101,7 @@ func (f *figures) measureAgent(b *testing.B, s *site) {
 			b.Errorf("%d writes for one weight", agent.counters().Writes-before)
 		}
 	}
-	awaitIdle(b, agent.Pid)
+	awaitIdle(b)
 	f.memory = append(f.memory, memoryOfFamily(agent.Pid))
 }
 

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/vipsmith/vipsmith/internal/control"
 	"github.com/vipsmith/vipsmith/internal/lab"
 )
 
@@ -123,4 +124,13 @@ func TestOnceConvergesAndADryRunOnlyTells(t *testing.T) {
 	s.repository.push("web", service("web", 100, 2)+`services: web: backends: {x: address: "10.1.0.255", y: address: "192.0.2.255"}`)
 	s.once().exits(1, "add destination 10.1.0.255:8080", "add destination 192.0.2.255:8080")
 	expect(t, "the table", s.rules(), "-A -t 192.0.2.100:80 -s wlc\n-a -t 192.0.2.100:80 -r 10.1.0.2:8080 -m -w 10\n")
+
+	t.Log("while they keep failing, the agent still knows what the table holds")
+	s.start()
+	s.drain(control.Drain, "web", "b2")
+	expect(t, "the weights", s.weights(), "10.1.0.2=0")
+	s.drain(control.Undrain, "web", "b2")
+	expect(t, "the weights", s.weights(), "10.1.0.2=10")
+	now := s.status()
+	expect(t, "failures, writes and drift", [3]uint64{uint64(len(now.Failures)), now.Counters.Writes, now.Counters.Drift}, [3]uint64{2, 2, 0})
 }

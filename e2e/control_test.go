@@ -52,6 +52,15 @@ func TestTheRemovalGuard(t *testing.T) {
 	f.pushVIPs(0)
 	f.syncFails("remove 4")
 
+	t.Log("the end of a hold does not allow it")
+	f.vipsmith("hold").exits(0)
+	f.vipsmith("resume").exits(0, "still held")
+
+	t.Log("nor does the loss of the last good state")
+	f.kill()
+	must(t, os.Truncate(filepath.Join(f.stateDir, "applied.json"), 5))
+	expect(t, "held by", f.start().Held.By, status.ByGuard)
+
 	t.Log("without a running agent, the approval waits for the next run")
 	f.stop()
 	f.once().exits(1, "is held")
@@ -120,6 +129,9 @@ func TestARollbackLastsUntilANewCommit(t *testing.T) {
 	expect(t, "held by", f.start().Held.By, status.ByRollback)
 	f.expectVIPs(2)
 
+	f.vipsmith("rollback").exits(0, first[:12])
+	f.vipsmith("rollback", second[:7]).exits(0)
+	f.expectVIPs(2)
 	f.vipsmith("rollback", first[:7]).exits(0)
 	f.repository.push("vips", "services: {")
 	f.syncFails("rejected")
@@ -191,6 +203,40 @@ func TestTheStateDirectoryIsGuarded(t *testing.T) {
 	f.expectVIPs(1)
 }
 
+func TestNothingKeepsTheLastGoodStateFromReturning(t *testing.T) {
+	t.Parallel()
+	f := newFloater(t, "http")
+	f.pushVIPs(2)
+	f.start("--resync", "50ms")
+	reboot := func() { f.Run("ip", "address", "del", "192.0.2.100/32", "dev", "eth0") }
+
+	t.Log("not files that were deleted under the agent")
+	for _, name := range []string{"applied.json", "owned.json", "plans"} {
+		must(t, os.RemoveAll(filepath.Join(f.stateDir, name)))
+	}
+	lab.Eventually(t, func() error {
+		plans, _ := filepath.Glob(filepath.Join(f.stateDir, "plans", "*.json"))
+		files, _ := filepath.Glob(filepath.Join(f.stateDir, "*.json"))
+		return contains(strings.Join(append(files, plans...), " "), "applied.json", "owned.json", "plans/")
+	})
+	f.stop()
+	reboot()
+	f.server.SetFault(gittest.Down)
+	f.start("--listen", "192.0.2.100:9747")
+	f.awaitLog("serving status and metrics")
+	f.stop()
+
+	t.Log("nor a wrong flag")
+	reboot()
+	f.once("--trusted-keys", "/missing").exits(1, "/missing")
+	f.expectVIPs(2)
+
+	t.Log("and the plan tells a cleanup what a damaged record cannot")
+	must(t, os.Truncate(filepath.Join(f.stateDir, "owned.json"), 5))
+	f.vipsmith("cleanup").exits(0, "owned.json")
+	f.expectVIPs(0)
+}
+
 func TestWithoutIPVSTheAgentSaysWhatToDo(t *testing.T) {
 	t.Parallel()
 	f := newFloater(t, "http")
@@ -200,6 +246,10 @@ func TestWithoutIPVSTheAgentSaysWhatToDo(t *testing.T) {
 		result.exits(0)
 	} else {
 		result.exits(1, "this kernel has no IPVS", "modprobe ip_vs")
+		f.repository.push("site", strings.Replace(floatingSite, "static", "vrrp", 1))
+		f.repository.push("web", `services: web: {pools: ["main"], vip: "192.0.2.100", vrid: 1, ports: http: port: 80, whenEmpty: "remove"}`)
+		f.start()
+		expect(t, "ready to be the master", f.status().Routers[0].Ready, false)
 	}
 }
 

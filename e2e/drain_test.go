@@ -114,6 +114,10 @@ func TestDrainWaitsForConnectionsAndSurvivesARestart(t *testing.T) {
 	s.vipsmith("drain", "web/b1", "--for", "1s").exits(0)
 	s.awaitWeights("10.1.0.1=10")
 	s.await("the drain and its end", func(now *status.Status) bool { return now.Counters.Writes == before+2 && len(now.Drains) == 0 })
+
+	s.repository.push("twin", `services: web: backends: twin: address: "10.1.0.1"`)
+	s.sync()
+	s.vipsmith("drain", "web/twin", "--wait").exits(1, "for its other backends")
 }
 
 func awaitAnswerOn(t testing.TB, flow net.Conn, want string) {

@@ -154,6 +154,24 @@ func (g *gateway) awaitAddress(address string, held bool) {
 	})
 }
 
+// watchAddresses returns a check that the host has lost no address since this call.
+func (g *gateway) watchAddresses() (expectNoLoss func()) {
+	changes := g.Start(g.Command("ip", "monitor", "address"))
+	mark := func(address string) {
+		lab.Eventually(g.t, func() error {
+			g.Run("ip", "address", "replace", address+"/32", "dev", "lo")
+			return contains(changes.Output(), address)
+		})
+	}
+	mark("203.0.113.1")
+	return func() {
+		g.t.Helper()
+		if mark("203.0.113.2"); strings.Contains(changes.Output(), "Deleted") {
+			g.t.Fatalf("an address was deleted:\n%s", changes.Output())
+		}
+	}
+}
+
 func (g *gateway) http(method, path string) (int, string) {
 	g.t.Helper()
 	request, err := http.NewRequestWithContext(g.t.Context(), method, "http://"+agent.DefaultListen+path, nil)

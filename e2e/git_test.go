@@ -224,6 +224,7 @@ func TestARejectedCommitIsKeptApart(t *testing.T) {
 	expect(t, "the log while nothing changes", f.process.Output(), log)
 	expect(t, "rejections", f.metric("rejections_total"), 1)
 	f.expectVIPs(1)
+	f.vipsmith("sync", "--wait", good).exits(0)
 	for line := range strings.Lines(log) {
 		expect(t, line+" is JSON", json.Valid([]byte(line)), true)
 	}

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -99,6 +100,38 @@ func TestHandover(t *testing.T) {
 	expect(t, "transitions since the restart", p.high.transitions(), 2)
 }
 
+func TestWithThePeerDownTheVIPsOutlastARestartAndAChangeToVRRP(t *testing.T) {
+	t.Parallel()
+	p := newPair(t, "1s")
+	p.repository.write("announce", `pools: main: announce: "static"`)
+	p.repository.push("web", dualStack)
+	p.high.start()
+	expectNoLoss := p.high.watchAddresses()
+	p.repository.push("announce", "")
+	p.high.sync()
+	p.high.awaitRole(vrrp.Master)
+	p.high.stop()
+	p.high.start()
+	t.Log("a gateway that hears no master cannot hand over either")
+	p.high.vipsmith("handover").exits(1, "no peer")
+	p.high.awaitRole(vrrp.Master)
+	expectNoLoss()
+
+	p.high.stop()
+	p.high.awaitAddress(vip, false)
+}
+
+func TestARouterWithAFaultFailsASync(t *testing.T) {
+	t.Parallel()
+	p := newPair(t, steadyInterval)
+	p.repository.push("web", dualStack+"\ngateways: high: interface: \"typo0\"")
+	p.high.start()
+	p.high.await("a failure", func(s *status.Status) bool { return !s.Converged })
+	p.high.syncFails("typo0")
+	code, _ := p.high.http(http.MethodGet, "/readyz")
+	expect(t, "readiness", code, http.StatusServiceUnavailable)
+}
+
 func TestTheOnlyGatewayKeepsItsVIPs(t *testing.T) {
 	t.Parallel()
 	p := newPair(t, steadyInterval)
@@ -107,22 +140,14 @@ func TestTheOnlyGatewayKeepsItsVIPs(t *testing.T) {
 	g.once().exits(0)
 	expect(t, "held after --once", g.Holds(vip) && g.Holds(vip6), true)
 
-	changes := g.Start(g.Command("ip", "monitor", "address"))
-	lab.Eventually(t, func() error {
-		g.Run("ip", "address", "replace", "203.0.113.1/32", "dev", "lo")
-		return contains(changes.Output(), "203.0.113.1")
-	})
+	expectNoLoss := g.watchAddresses()
 	for _, end := range []func(){g.stop, g.kill} {
 		g.start()
 		g.awaitRole(vrrp.Master)
 		g.vipsmith("handover").exits(1, "no other gateway")
 		end()
 	}
-	g.Run("ip", "address", "add", "203.0.113.2/32", "dev", "lo")
-	lab.Eventually(t, func() error { return contains(changes.Output(), "203.0.113.2") })
-	if strings.Contains(changes.Output(), "Deleted") {
-		t.Fatalf("an address was deleted:\n%s", changes.Output())
-	}
+	expectNoLoss()
 
 	t.Log("they pass to a static pool and back, and go with a cleanup")
 	g.start()

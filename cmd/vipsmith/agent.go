@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"os"
 	"os/signal"
@@ -28,10 +27,11 @@ func hostCommands() []*cobra.Command {
 }
 
 type agentFlags struct {
-	config                       agent.Config
-	sources                      sourceFlags
-	once, connectionSync         bool
-	sysctls, logFormat, logLevel *string
+	config               agent.Config
+	sources              sourceFlags
+	once, connectionSync bool
+	sysctls              *string
+	log                  logFlags
 }
 
 func newAgentCommand() *cobra.Command {
@@ -64,12 +64,12 @@ func (f *agentFlags) register(flags *pflag.FlagSet) {
 	c.MaxRemoval = new(agent.DefaultMaxRemoval)
 	flags.Var(percentage{c.MaxRemoval}, "max-removal", "hold a commit that removes more than this share of the host's services or destinations")
 	flags.StringVar(&c.CheckDir, "check-dir", "", "`DIR` of the only programs that exec checks may run")
+	flags.StringVar(&c.Kubeconfig, "kubeconfig", "", "`FILE` that reaches the cluster whose pods are backends, or in-cluster")
 	f.sysctls = choiceFlag(flags, "sysctls", "set the sysctls that the plan needs, or only report them", "set", "report")
 	flags.BoolVar(&f.connectionSync, "connection-sync", true, "share IPVS connections with the other gateways, so that they survive a failover")
 	flags.StringVar(&c.Listen, "listen", agent.DefaultListen, "`ADDRESS` for the status and metrics, or off; a bare port is on loopback")
 	flags.BoolVar(&c.DestinationMetrics, "destination-metrics", false, "also export traffic counters for each destination")
-	f.logFormat = choiceFlag(flags, "log-format", "format of the log", "text", "json")
-	f.logLevel = choiceFlag(flags, "log-level", "least important messages to log", "info", "debug", "warn", "error")
+	f.log.register(flags)
 }
 
 func (f *agentFlags) run(command *cobra.Command) (err error) {
@@ -88,7 +88,7 @@ func (f *agentFlags) run(command *cobra.Command) (err error) {
 	}
 	c.Sources, c.Git, c.EvalTimeout, c.EvalMemory = f.sources.specs, f.sources.options, f.sources.limits.Timeout, f.sources.limits.Memory
 	c.ReportSysctls, c.NoConnectionSync = *f.sysctls == "report", !f.connectionSync
-	c.Poll, c.Output, c.Logger = hangups, os.Stdout, f.logger()
+	c.Poll, c.Output, c.Logger = hangups, os.Stdout, f.log.logger()
 	if !f.once {
 		return agent.Run(command.Context(), c)
 	}
@@ -98,16 +98,6 @@ func (f *agentFlags) run(command *cobra.Command) (err error) {
 		return errors.New(err.Error())
 	}
 	return err
-}
-
-func (f *agentFlags) logger() *slog.Logger {
-	var level slog.Level
-	_ = level.UnmarshalText([]byte(*f.logLevel)) // the flag takes only these words
-	options := &slog.HandlerOptions{Level: level}
-	if *f.logFormat == "json" {
-		return slog.New(slog.NewJSONHandler(os.Stderr, options))
-	}
-	return slog.New(slog.NewTextHandler(os.Stderr, options))
 }
 
 // listenAddress opens the status to the network only if an address says so.

@@ -38,12 +38,20 @@ gateway that could become the master, or set weight: 0 in git.`,
 }
 
 func waitUntilDrained(ctx context.Context, r *remote, target serving.Drain) error {
-	for shown := -1; ; {
+	var packets uint64
+	for shown, lastTraffic := -1, time.Now(); ; {
 		reply, err := r.ask(ctx, control.Request{Command: control.Connections, Target: target})
 		if err != nil {
 			return err
 		}
-		if left := int(reply.Connections); left != shown {
+		if reply.Load.Packets != packets {
+			packets, lastTraffic = reply.Load.Packets, time.Now()
+		}
+		left := int(reply.Load.Open)
+		if left == 0 && time.Since(lastTraffic) < serving.QuietPeriod {
+			left = int(reply.Load.Closing)
+		}
+		if left != shown {
 			shown = left
 			fmt.Println(count(left, "connection"), "left")
 		}

@@ -29,8 +29,8 @@ func orderFlags(command *cobra.Command, request *control.Request) {
 func newResumeCommand() *cobra.Command {
 	return newOrderCommand(&cobra.Command{
 		Use:   control.Resume,
-		Short: "End a hold, a rollback or a handover, and allow a held removal",
-		Long: `End a hold, a rollback and a handover, and let through the commit that the
-removal guard holds now. Drains stay.`,
+		Short: "End a hold, a rollback or a handover, or allow a held removal",
+		Long: `End a hold, a rollback and a handover. If there is none, let through the commit
+that the removal guard holds now. Drains stay.`,
 	})
 }

@@ -53,9 +53,17 @@ type Reply struct {
 	Warnings []string `json:"warnings,omitempty"`
 	Error    string   `json:"error,omitzero"`
 	// Waiting says that a sync may succeed if it is repeated.
-	Waiting     bool           `json:"waiting,omitzero"`
-	Status      *status.Status `json:"status,omitzero"`
-	Connections uint64         `json:"connections,omitzero"`
+	Waiting bool           `json:"waiting,omitzero"`
+	Status  *status.Status `json:"status,omitzero"`
+	Load    Load           `json:"load,omitzero"`
+}
+
+// Load is what is left on the backends of a drain.
+type Load struct {
+	Open uint64 `json:"open"`
+	// Closing connections may be over, or only half closed. The packets tell.
+	Closing uint64 `json:"closing"`
+	Packets uint64 `json:"packets"`
 }
 
 // Sayf adds a message.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/vipsmith/vipsmith/internal/kernel"
 	"github.com/vipsmith/vipsmith/internal/state"
@@ -52,6 +53,17 @@ func without[T comparable](values []T, unwanted map[T]bool) []T {
 	return slices.DeleteFunc(slices.Clone(values), func(value T) bool { return unwanted[value] })
 }
 
+func union[T comparable](values, more []T) []T {
+	return slices.Concat(values, without(more, setOf(values)))
+}
+
+func vipsOfRouters(plan *render.HostPlan) (vips []render.Address) {
+	for _, router := range plan.Routers {
+		vips = append(vips, router.VIPs...)
+	}
+	return vips
+}
+
 func ipsOf(addresses []render.Address) map[netip.Addr]bool {
 	ips := make(map[netip.Addr]bool, len(addresses))
 	for _, address := range addresses {
@@ -90,11 +102,31 @@ func (d *Dataplane) applyAddresses(ctx context.Context, plan *render.HostPlan, r
 		delete(settled, failed.IP)
 	}
 	deletions := slices.DeleteFunc(operations, func(o reconcile.AddressOperation) bool { return !o.Delete || !deletable(o.Address) })
+	deletions = d.passToRouters(ctx, plan, deletions, report)
 	needed := setOf(slices.Concat(desired, d.runAddressOperations(ctx, deletions, report)))
 	gone := func(a render.Address) bool { return deletable(a) && !needed[a] }
 	if slices.ContainsFunc(d.owned.Addresses, gone) {
-		d.disown(func(owned *state.Owned) { owned.Addresses = slices.DeleteFunc(slices.Clone(owned.Addresses), gone) })
+		d.amend(func(owned *state.Owned) { owned.Addresses = slices.DeleteFunc(slices.Clone(owned.Addresses), gone) })
 	}
+}
+
+// passToRouters turns a static VIP that a router now has into a lease which lasts
+// through the first election. It returns the other deletions.
+func (d *Dataplane) passToRouters(ctx context.Context, plan *render.HostPlan, deletions []reconcile.AddressOperation, report *Report) []reconcile.AddressOperation {
+	const electionIntervals, margin = 4, 2 * time.Second
+	lifetimes := map[netip.Addr]time.Duration{}
+	for _, router := range plan.Routers {
+		for _, vip := range router.VIPs {
+			lifetimes[vip.IP] = electionIntervals*time.Duration(router.Interval) + margin
+		}
+	}
+	return slices.DeleteFunc(deletions, func(o reconcile.AddressOperation) bool {
+		if lifetime := lifetimes[o.Address.IP]; lifetime == 0 || d.network.Lease(ctx, o.Address, lifetime) != nil {
+			return false
+		}
+		report.Changes = append(report.Changes, change(fmt.Sprintf("pass address %s on %s to VRRP", o.Address.IP, o.Address.Interface)))
+		return true
+	})
 }
 
 func (d *Dataplane) runAddressOperations(ctx context.Context, operations []reconcile.AddressOperation, report *Report) (failed []render.Address) {
@@ -110,10 +142,7 @@ func (d *Dataplane) runAddressOperations(ctx context.Context, operations []recon
 // only gateway never expires, so it would outlive a router that no speaker ran
 // when it left the plan.
 func (d *Dataplane) applyLeases(ctx context.Context, plan *render.HostPlan, report *Report) {
-	var vips []render.Address
-	for _, router := range plan.Routers {
-		vips = append(vips, router.VIPs...)
-	}
+	vips := vipsOfRouters(plan)
 	// Where there is no interface, the router reports its own fault.
 	desired, _ := d.placed(ctx, plan, vips)
 	if missing := without(desired, setOf(d.owned.Leases)); len(missing) > 0 {
@@ -138,5 +167,5 @@ func (d *Dataplane) applyLeases(ctx context.Context, plan *render.HostPlan, repo
 	for _, failed := range d.runAddressOperations(ctx, deletions, report) {
 		delete(gone, failed)
 	}
-	d.disown(func(owned *state.Owned) { owned.Leases = without(owned.Leases, gone) })
+	d.amend(func(owned *state.Owned) { owned.Leases = without(owned.Leases, gone) })
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/vipsmith/vipsmith/internal/kernel"
 	"github.com/vipsmith/vipsmith/internal/snat"
 	"github.com/vipsmith/vipsmith/internal/state"
+	"github.com/vipsmith/vipsmith/reconcile"
 	"github.com/vipsmith/vipsmith/render"
 )
 
@@ -35,13 +36,15 @@ type Dataplane struct {
 	dir      *state.Dir
 	owned    state.Owned
 	services map[render.Frontend]bool
-	// unsaved means that the record on disk still lists things that are gone.
+	// unsaved means that the record on disk is out of date.
 	unsaved bool
 
 	// table is what the kernel holds, as last read or written.
 	table        render.Table
 	tableIsKnown bool
-	pairs        []snat.Pair
+	// refused holds the operations that failed last time.
+	refused map[reconcile.Operation]bool
+	pairs   []snat.Pair
 }
 
 // Open checks that the process may manage the network.
@@ -114,29 +117,54 @@ func (d *Dataplane) claim(add func(*state.Owned)) error {
 	return nil
 }
 
-// disown forgets things that are gone, at once even if the disk is full.
-func (d *Dataplane) disown(remove func(*state.Owned)) {
+// amend changes the record at once, even if the disk is full. Apply saves it.
+func (d *Dataplane) amend(change func(*state.Owned)) {
 	if !d.options.DryRun {
 		owned := d.owned
-		remove(&owned)
+		change(&owned)
 		d.setOwned(owned)
 		d.unsaved = true
 	}
 }
 
-// Claim records a plan's IPVS services as ours.
-func (d *Dataplane) Claim(plan *render.HostPlan) error {
-	var missing []render.Frontend
+func (d *Dataplane) unclaimed(plan *render.HostPlan) (missing []render.Frontend) {
 	for i := range plan.Services {
 		if frontend := plan.Services[i].Frontend; !d.services[frontend] {
 			missing = append(missing, frontend)
 		}
 	}
+	return missing
+}
+
+func (d *Dataplane) claimServices(plan *render.HostPlan) error {
+	missing := d.unclaimed(plan)
 	if len(missing) == 0 {
 		return nil
 	}
 	return d.claim(func(owned *state.Owned) { owned.Services = slices.Concat(owned.Services, missing) })
 }
+
+// Adopt records all that a plan names as ours, and creates none of it.
+func (d *Dataplane) Adopt(ctx context.Context, plan *render.HostPlan) {
+	addresses, _ := d.placed(ctx, plan, plan.Addresses)
+	leases, _ := d.placed(ctx, plan, vipsOfRouters(plan))
+	daemons, _ := d.wantedSync(ctx, plan)
+	d.amend(func(owned *state.Owned) {
+		owned.Services = slices.Concat(owned.Services, d.unclaimed(plan))
+		owned.Addresses, owned.Leases = union(owned.Addresses, addresses), union(owned.Leases, leases)
+		owned.SyncDaemons = union(owned.SyncDaemons, daemons)
+		owned.SNAT = owned.SNAT || needsOf(plan).snat
+	})
+}
+
+// Resave makes the next Apply write the record again.
+func (d *Dataplane) Resave() { d.unsaved = !d.options.DryRun }
+
+// HasIPVS reports whether the kernel had IPVS at the last reading.
+func (d *Dataplane) HasIPVS() bool { return d.ipvs != nil }
+
+// VIPs lists the addresses in the record.
+func (d *Dataplane) VIPs() []render.Address { return slices.Concat(d.owned.Addresses, d.owned.Leases) }
 
 // Report is the outcome of one Apply.
 type Report struct {
@@ -149,6 +177,8 @@ type Report struct {
 	Warnings []string
 	// Stale means that the table was not as last read, and has been read anew.
 	Stale bool
+	// NoSNAT means that the services which need source NAT lack it.
+	NoSNAT bool
 }
 
 type change string
@@ -191,7 +221,9 @@ func (d *Dataplane) Apply(ctx context.Context, plan *render.HostPlan, table rend
 	}
 	// A connection that started without source NAT would never get its replies.
 	if thorough || !slices.Equal(pairs, d.pairs) {
+		before := len(report.Failures)
 		d.applySNAT(ctx, pairs, report)
+		report.NoSNAT = len(report.Failures) > before
 	}
 	d.applyTable(ctx, plan, table, report)
 	if thorough {

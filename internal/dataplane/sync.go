@@ -63,7 +63,7 @@ func (d *Dataplane) stopUnwantedSync(ctx context.Context, plan *render.HostPlan,
 		}
 	}
 	if report.fail(err); err == nil {
-		d.disown(func(owned *state.Owned) { owned.SyncDaemons = without(owned.SyncDaemons, setOf(unwanted)) })
+		d.amend(func(owned *state.Owned) { owned.SyncDaemons = without(owned.SyncDaemons, setOf(unwanted)) })
 	}
 }
 

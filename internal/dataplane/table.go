@@ -42,7 +42,7 @@ func (d *Dataplane) applyTable(ctx context.Context, plan *render.HostPlan, desir
 		report.fail(kernel.ErrNoIPVS)
 		return
 	}
-	if err := d.Claim(plan); err != nil {
+	if err := d.claimServices(plan); err != nil {
 		report.fail(err)
 		desired = d.withoutNewServices(desired)
 	}
@@ -53,15 +53,37 @@ func (d *Dataplane) applyTable(ctx context.Context, plan *render.HostPlan, desir
 	}
 	if len(operations) > 0 {
 		err := d.ipvs.Apply(ctx, operations)
-		if record(report, operations, err); err == nil {
-			d.table = slices.Concat(desired, reconcile.Foreign(desired, d.table, d.Owns))
-		} else {
-			_, err := d.Read(ctx)
-			report.fail(err)
-			report.Stale = true
-		}
+		record(report, operations, err)
+		d.learn(ctx, desired, operations, kernel.Failures(err), report)
 	}
 	d.disownDeletedServices(plan)
+}
+
+// learn works out what the table holds after some operations. A new failure may
+// mean that it was not as we thought, which only a reading can tell. One that
+// recurs must not make every change of health wait for that.
+func (d *Dataplane) learn(ctx context.Context, desired render.Table, operations []reconcile.Operation, failures []*kernel.Failure, report *Report) {
+	refused, troubled := map[reconcile.Operation]bool{}, map[render.Frontend]bool{}
+	for _, failure := range failures {
+		operation := operations[failure.Index]
+		report.Stale = report.Stale || !d.refused[operation]
+		refused[operation], troubled[operation.Frontend] = true, true
+	}
+	d.refused = refused
+	if report.Stale = report.Stale || slices.ContainsFunc(operations, func(o reconcile.Operation) bool { return troubled[o.Frontend] && !refused[o] }); report.Stale {
+		_, err := d.Read(ctx)
+		report.fail(err)
+		return
+	}
+	// A troubled service is as it was, since nothing was done to it.
+	table := slices.Concat(desired, reconcile.Foreign(desired, d.table, d.Owns))
+	table = slices.DeleteFunc(table, func(s render.VirtualService) bool { return troubled[s.Frontend] })
+	for _, service := range d.table {
+		if troubled[service.Frontend] {
+			table = append(table, service)
+		}
+	}
+	d.table = table
 }
 
 func (d *Dataplane) withoutNewServices(desired render.Table) render.Table {
@@ -85,7 +107,7 @@ func (d *Dataplane) disownDeletedServices(plan *render.HostPlan) {
 	}
 	gone := func(frontend render.Frontend) bool { return !needed[frontend] }
 	if slices.ContainsFunc(d.owned.Services, gone) {
-		d.disown(func(owned *state.Owned) { owned.Services = slices.DeleteFunc(slices.Clone(owned.Services), gone) })
+		d.amend(func(owned *state.Owned) { owned.Services = slices.DeleteFunc(slices.Clone(owned.Services), gone) })
 	}
 }
 
@@ -147,6 +169,6 @@ func (d *Dataplane) applySNAT(ctx context.Context, pairs []snat.Pair, report *Re
 		report.Changes = append(report.Changes, done)
 	}
 	if len(pairs) == 0 {
-		d.disown(func(owned *state.Owned) { owned.SNAT = false })
+		d.amend(func(owned *state.Owned) { owned.SNAT = false })
 	}
 }

@@ -17,21 +17,26 @@ const fewRemovals = 3
 type Inventory struct {
 	// services holds each one's distinct destinations, sorted.
 	services map[render.Frontend][]netip.AddrPort
-	floating map[netip.Addr]bool
+	// vips are those that the host puts on an interface.
+	vips map[netip.Addr]bool
 }
 
 // OfPlan lists what a host has while it runs a plan.
 func OfPlan(plan *render.HostPlan) Inventory {
-	all := withEveryVIP(plan)
-	for frontend := range all.services {
-		delete(all.floating, frontend.Address.Addr())
+	vips := slices.Clone(plan.Addresses)
+	for _, router := range plan.Routers {
+		vips = append(vips, router.VIPs...)
+	}
+	all := newInventory(vips, len(plan.Services))
+	for i := range plan.Services {
+		all.services[plan.Services[i].Frontend] = distinct(plan.Services[i].Backends, (*render.Backend).Destination)
 	}
 	return all
 }
 
-// OfTable lists the owned services of a kernel's table.
-func OfTable(table render.Table, owns func(render.Frontend) bool) Inventory {
-	all := Inventory{services: map[render.Frontend][]netip.AddrPort{}}
+// OfTable lists the owned services of a kernel's table, and some VIPs.
+func OfTable(table render.Table, owns func(render.Frontend) bool, vips []render.Address) Inventory {
+	all := newInventory(vips, len(table))
 	for _, service := range table {
 		if owns(service.Frontend) {
 			all.services[service.Frontend] = distinct(service.Destinations, func(d *render.Destination) netip.AddrPort { return d.Address })
@@ -40,17 +45,10 @@ func OfTable(table render.Table, owns func(render.Frontend) bool) Inventory {
 	return all
 }
 
-func withEveryVIP(plan *render.HostPlan) Inventory {
-	all := Inventory{services: make(map[render.Frontend][]netip.AddrPort, len(plan.Services)), floating: map[netip.Addr]bool{}}
-	for i := range plan.Services {
-		all.services[plan.Services[i].Frontend] = distinct(plan.Services[i].Backends, (*render.Backend).Destination)
-	}
-	vips := slices.Clone(plan.Addresses)
-	for _, router := range plan.Routers {
-		vips = append(vips, router.VIPs...)
-	}
+func newInventory(vips []render.Address, services int) Inventory {
+	all := Inventory{services: make(map[render.Frontend][]netip.AddrPort, services), vips: map[netip.Addr]bool{}}
 	for _, vip := range vips {
-		all.floating[vip.IP] = true
+		all.vips[vip.IP] = true
 	}
 	return all
 }
@@ -78,15 +76,12 @@ func (t *tally) count(stays bool) {
 // ExcessiveRemoval describes the step to the next plan if that removes more than
 // a percentage, and is otherwise empty.
 func (present Inventory) ExcessiveRemoval(next *render.HostPlan, percent int) string {
-	// Giving ports to a floating address is no removal.
-	after := withEveryVIP(next)
-	services, destinations := tally{name: "services"}, tally{name: "destinations"}
-	for vip := range present.floating {
-		services.count(after.floating[vip])
-	}
+	after, balanced := OfPlan(next), map[netip.Addr]bool{}
+	services, destinations, vips := tally{name: "services"}, tally{name: "destinations"}, tally{name: "VIPs"}
 	for frontend, addresses := range present.services {
 		kept, stays := after.services[frontend]
 		services.count(stays)
+		balanced[frontend.Address.Addr()] = true
 		for _, address := range addresses {
 			for len(kept) > 0 && kept[0] != address && kept[0].Compare(address) < 0 {
 				kept = kept[1:]
@@ -94,7 +89,12 @@ func (present Inventory) ExcessiveRemoval(next *render.HostPlan, percent int) st
 			destinations.count(len(kept) > 0 && kept[0] == address)
 		}
 	}
-	for _, t := range []tally{services, destinations} {
+	for vip := range present.vips {
+		if vips.count(after.vips[vip]); !balanced[vip] {
+			services.count(after.vips[vip])
+		}
+	}
+	for _, t := range []tally{services, destinations, vips} {
 		if t.removed > fewRemovals && t.removed*100 > percent*t.total {
 			return fmt.Sprintf("it would remove %d of this host's %d %s, which is more than %d%%", t.removed, t.total, t.name, percent)
 		}

@@ -33,6 +33,7 @@ func TestWhatCountsAsARemoval(t *testing.T) {
 		"merged backends":      {backends(1, 9) + `routes: r: {method: "dr", via: "10.9.0.1"}`, "", ""},
 		"floating addresses":   {floating(70, 74) + backends(1, 1), floating(74, 74) + backends(1, 1), "4 of this host's 6 services"},
 		"ports for those":      {floating(70, 74), floating(70, 74) + "services: [string]: ports: http: port: 80", ""},
+		"no longer announced":  {floating(70, 74) + "services: [string]: ports: http: port: 80", floating(70, 74) + "services: [string]: ports: http: port: 80\npools: p: announce: \"none\"", "5 of this host's 5 VIPs"},
 		"and their ports gone": {floating(70, 74) + "services: [string]: ports: http: port: 80", floating(70, 74), "5 of this host's 5 services"},
 	} {
 		before, after := fleettest.Plan(t, "gw", site, c.before), fleettest.Plan(t, "gw", site, c.after)
@@ -40,8 +41,12 @@ func TestWhatCountsAsARemoval(t *testing.T) {
 		if !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
-		fromKernel := guard.OfTable(before.Table(), func(render.Frontend) bool { return true }).ExcessiveRemoval(after, 50)
-		if name != "floating addresses" && fromKernel != got {
+		var vips []render.Address
+		for _, router := range before.Routers {
+			vips = append(vips, router.VIPs...)
+		}
+		fromKernel := guard.OfTable(before.Table(), func(render.Frontend) bool { return true }, vips).ExcessiveRemoval(after, 50)
+		if fromKernel != got {
 			t.Errorf("%s: the table gives %q, and the plan %q", name, fromKernel, got)
 		}
 	}

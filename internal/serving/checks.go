@@ -71,12 +71,14 @@ const firstProbeMargin = 10 * time.Second
 type recollection struct {
 	states    map[server]health.State
 	frontends map[render.Frontend]bool
+	loaded    map[render.Frontend]bool
 	weights   map[place]uint32
 }
 
 func (h History) recollect() *recollection {
-	r := &recollection{states: map[server]health.State{}, frontends: map[render.Frontend]bool{}, weights: map[place]uint32{}}
+	r := &recollection{states: map[server]health.State{}, frontends: map[render.Frontend]bool{}, loaded: map[render.Frontend]bool{}, weights: map[place]uint32{}}
 	for _, service := range h.Current {
+		r.loaded[service.Frontend] = true
 		for _, destination := range service.Destinations {
 			r.weights[place{service.Frontend, destination.Address}] = destination.Weight
 		}
@@ -109,6 +111,9 @@ func (r *recollection) stateOf(service *render.Service, index int, saved health.
 	shared := (index > 0 && service.Backends[index-1].Destination() == backend.Destination()) ||
 		(index+1 < len(service.Backends) && service.Backends[index+1].Destination() == backend.Destination())
 	switch {
+	case !r.loaded[service.Frontend]:
+		// After a reboot, the first probe knows better than a record of any age.
+		return health.Unknown
 	case weight > 0 && (!shared || saved == health.Unknown):
 		return health.Up
 	case present && weight == 0 && saved == health.Up:

@@ -38,9 +38,14 @@ func TestAtTheStartTheKernelOutranksWhatWasSaved(t *testing.T) {
 	saved := statuses(watches, health.Up, health.Down)
 
 	_, watches = serving.NewChecks(plan, serving.History{Statuses: saved})
-	expectInitial(t, watches, health.Up, health.Down)
+	expectInitial(t, watches, health.Unknown, health.Unknown)
 
 	current := plan.Table()
+	current[0].Destinations = nil
+	_, watches = serving.NewChecks(plan, serving.History{Statuses: saved, Current: current})
+	expectInitial(t, watches, health.Up, health.Down)
+
+	current = plan.Table()
 	current[0].Destinations[0].Weight = 0
 	_, watches = serving.NewChecks(plan, serving.History{Statuses: saved, Current: current})
 	expectInitial(t, watches, health.Unknown, health.Up)

@@ -15,9 +15,9 @@ const (
 	// udpPatience ends the drain of a UDP flow, which never ends by itself while
 	// its client keeps sending.
 	udpPatience = 10 * time.Second
-	// quietPeriod shows that the connections which IPVS calls inactive are over.
+	// QuietPeriod shows that the connections which IPVS calls inactive are over.
 	// Some are only half closed, and the counters trail by up to two seconds.
-	quietPeriod = 3 * time.Second
+	QuietPeriod = 3 * time.Second
 )
 
 // A Departure is a destination at weight 0 whose connections are watched.
@@ -147,7 +147,7 @@ func (d *Departure) observe(now time.Time, reading kernel.DestinationStats) {
 		d.idle, d.Done = unused, !unused && overdue && reading.Active == 0
 		return
 	}
-	quiet := now.Sub(d.quietSince) >= quietPeriod
+	quiet := now.Sub(d.quietSince) >= QuietPeriod
 	onlyUDP := mayCarryUDP(d.Frontend) && now.Sub(d.Since) >= udpPatience
 	d.Done = unused || overdue || (reading.Active == 0 && (quiet || onlyUDP))
 }

@@ -49,6 +49,8 @@ type Input struct {
 	// Health is Up for a backend with no check.
 	Health func(*render.Backend) health.State
 	Drains []Drain
+	// Incomplete says that a service has backends which are not known yet.
+	Incomplete func(*render.Service) bool
 }
 
 func (in Input) isDrained(service *render.Service, backend *render.Backend) bool {
@@ -109,7 +111,7 @@ func (m *Memory) Table(in Input) render.Table {
 }
 
 func (d *decision) service(service *render.Service, current []render.Destination) (render.VirtualService, bool) {
-	var undecided, anyUp bool
+	undecided, anyUp := d.Incomplete != nil && d.Incomplete(service), false
 	for i := range service.Backends {
 		state := d.Health(&service.Backends[i])
 		undecided, anyUp = undecided || state == health.Unknown, anyUp || state == health.Up
@@ -168,10 +170,12 @@ func (d *decision) untilAnswered(service *render.Service, current []render.Desti
 	for _, destination := range planned {
 		weights[destination.Address] = destination.Weight
 	}
+	// Where fallbacks may have to serve, nothing is raised before that is known.
+	mayRaise := !slices.ContainsFunc(service.Backends, func(b render.Backend) bool { return b.Fallback })
 	destinations := slices.Clone(current)
 	for i := range destinations {
 		address := destinations[i].Address
-		if unfit[address] || weights[address] > destinations[i].Weight {
+		if weight := weights[address]; (weight < destinations[i].Weight && unfit[address]) || (weight > destinations[i].Weight && mayRaise) {
 			destinations[i].Weight = weights[address]
 		}
 		// A drain that is under way keeps its deadline.
@@ -180,7 +184,14 @@ func (d *decision) untilAnswered(service *render.Service, current []render.Desti
 		}
 	}
 	present := addressesOf(current)
-	destinations = append(destinations, slices.DeleteFunc(planned, func(d render.Destination) bool { return present[d.Address] })...)
+	for _, destination := range planned {
+		if !mayRaise {
+			destination.Weight = 0
+		}
+		if !present[destination.Address] {
+			destinations = append(destinations, destination)
+		}
+	}
 	slices.SortFunc(destinations, byAddress)
 	return destinations
 }

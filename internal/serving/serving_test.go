@@ -227,3 +227,10 @@ func TestAnEmptyServiceIsRemovedOnlyAfterItsDrains(t *testing.T) {
 		t.Error("the service is still there")
 	}
 }
+
+func TestARestartLeavesAFallbackServingUntilAllHaveAnswered(t *testing.T) {
+	h := newHost(t, `quorum: 30, backends: z: {address: "10.0.0.9", fallback: true}`)
+	h.expect("1=0 2=0 9=10")
+	h.health["b"] = health.Unknown
+	h.expect("1=0 2=0 9=10")
+}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -75,6 +76,7 @@ type Saved struct {
 	Applied *Applied
 	Orders  *Orders
 	Runtime *Runtime
+	Pods    *Pods
 	// Plan is that of the current revision, and nil if there is none.
 	Plan *render.HostPlan
 	// Damage says which files were set aside, and are now empty.
@@ -85,13 +87,14 @@ type Saved struct {
 // format or cannot be read.
 func (d *Dir) Load() (*Saved, error) {
 	s := &Saved{}
-	var failures [5]error
+	var failures [6]error
 	s.Owned, failures[0] = load[Owned](d)
 	s.Applied, failures[1] = load[Applied](d)
 	s.Orders, failures[2] = load[Orders](d)
 	s.Runtime, failures[3] = load[Runtime](d)
+	s.Pods, failures[4] = load[Pods](d)
 	if current := s.Applied.Current(); current != nil {
-		if s.Plan, failures[4] = d.LoadPlan(current.Plan); s.Plan == nil {
+		if s.Plan, failures[5] = d.LoadPlan(current.Plan); s.Plan == nil {
 			s.Applied = &Applied{}
 		}
 	}
@@ -144,6 +147,26 @@ func (d *Dir) read(name string, value any) error {
 		return &fs.PathError{Op: "read", Path: path, Err: err}
 	}
 	return nil
+}
+
+// Lost reports whether a file that was saved has gone. Each is then written
+// again by its next Save.
+func (d *Dir) Lost(applied *Applied) bool {
+	names := slices.Collect(maps.Keys(d.written))
+	if current := applied.Current(); current != nil {
+		names = append(names, planFile(current.Plan))
+	}
+	if d.readOnly || !slices.ContainsFunc(names, func(name string) bool {
+		_, err := os.Stat(filepath.Join(d.path, name))
+		return errors.Is(err, fs.ErrNotExist)
+	}) {
+		return false
+	}
+	for name := range d.written {
+		d.written[name] = ""
+	}
+	_ = os.MkdirAll(filepath.Join(d.path, plansDir), 0o700) // or else the saves fail
+	return true
 }
 
 // Save replaces a record, unless it is unchanged.

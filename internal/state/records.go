@@ -19,7 +19,13 @@ type record interface {
 func (*Owned) fileName() string   { return "owned.json" }
 func (*Applied) fileName() string { return "applied.json" }
 func (*Orders) fileName() string  { return "orders.json" }
+func (*Pods) fileName() string    { return "pods.json" }
 func (*Runtime) fileName() string { return "runtime.json" }
+
+// Pods holds the last known endpoints of Kubernetes Services.
+type Pods struct {
+	Endpoints render.Endpoints `json:"endpoints,omitempty"`
+}
 
 // Owned lists what the agent may delete. A thing enters it before it is created.
 type Owned struct {
@@ -83,6 +89,8 @@ type Revision struct {
 	// Plan is the hash of the plan that they gave.
 	Plan string    `json:"plan,omitzero"`
 	Time time.Time `json:"time"`
+	// Undone is set once a rollback has gone past it.
+	Undone bool `json:"undone,omitzero"`
 }
 
 // Same reports whether two revisions are the same sources with the same plan.

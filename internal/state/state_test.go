@@ -66,6 +66,7 @@ func everything(t testing.TB) (*Saved, *Plan) {
 				Quorums:    []serving.Quorum{{Frontend: frontend}},
 			},
 		},
+		Pods: &Pods{Endpoints: render.Endpoints{"default/web": {{Pod: "web-0", Address: backend.Addr(), Ports: []render.EndpointPort{{Protocol: topology.TCP, Port: 80}}}}}},
 		Plan: plan.HostPlan,
 	}, plan
 }
@@ -75,7 +76,7 @@ func filled(t testing.TB) (*Dir, *Saved) {
 	must(t, err)
 	t.Cleanup(dir.Close)
 	saved, plan := everything(t)
-	must(t, errors.Join(dir.SavePlan(plan), dir.Save(saved.Owned), dir.Save(saved.Applied), dir.Save(saved.Orders), dir.Save(saved.Runtime)))
+	must(t, errors.Join(dir.SavePlan(plan), dir.Save(saved.Owned), dir.Save(saved.Applied), dir.Save(saved.Orders), dir.Save(saved.Runtime), dir.Save(saved.Pods)))
 	return dir, saved
 }
 
@@ -174,7 +175,7 @@ func TestHistoryIsBoundedAndKeepsEarlierPlans(t *testing.T) {
 
 func FuzzDecode(f *testing.F) {
 	saved, _ := everything(f)
-	for _, value := range []any{saved.Owned, saved.Applied, saved.Orders, saved.Runtime, pack(saved.Plan)} {
+	for _, value := range []any{saved.Owned, saved.Applied, saved.Orders, saved.Runtime, saved.Pods, pack(saved.Plan)} {
 		content, _, err := encode(value)
 		must(f, err)
 		data, err := json.Marshal(value)
@@ -186,7 +187,7 @@ func FuzzDecode(f *testing.F) {
 		// With the right checksum, the input gets as far as the records' own parsers.
 		sealed := fmt.Appendf(nil, `{"version":1,"sha256":%q,"data":%s}`, checksumOf(data), data)
 		for _, content := range [][]byte{data, sealed} {
-			for _, value := range []any{&Owned{}, &Applied{}, &Orders{}, &Runtime{}, &packedPlan{}} {
+			for _, value := range []any{&Owned{}, &Applied{}, &Orders{}, &Runtime{}, &Pods{}, &packedPlan{}} {
 				if err := decode(content, value); err != nil && !errors.Is(err, ErrDamaged) && !errors.Is(err, ErrNewer) {
 					t.Fatalf("an error of neither kind: %v", err)
 				} else if err == nil {

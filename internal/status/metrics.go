@@ -92,6 +92,9 @@ func (s scrape) sync(status *Status) {
 	s.flag("handed_over", "Whether the host has handed its VIPs over.", status.HandedOver)
 	s.gauge("drains", "Drains ordered by operators.", float64(len(status.Drains)))
 	s.gauge("foreign_services", "IPVS services that the agent leaves alone.", float64(len(status.Foreign)))
+	for _, pods := range status.Endpoints {
+		s.flag("endpoints_synced", "Whether a Kubernetes Service's endpoints follow the API server.", pods.Synced, "kubernetes_service", pods.Service)
+	}
 	s.counter("polls", "Polls of the sources.", status.Counters.Polls)
 	s.counter("poll_failures", "Polls that could not read the sources.", status.Counters.PollFailures)
 	s.counter("rejections", "Commits that were rejected.", status.Counters.Rejections)

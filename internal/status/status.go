@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/vipsmith/vipsmith/internal/endpoints"
 	"github.com/vipsmith/vipsmith/internal/health"
 	"github.com/vipsmith/vipsmith/internal/serving"
 	"github.com/vipsmith/vipsmith/internal/state"
@@ -57,6 +58,8 @@ type Status struct {
 	// Foreign lists the IPVS services that the agent leaves alone.
 	Foreign []string `json:"foreign"`
 	Routers []Router `json:"routers"`
+	// Endpoints are the Kubernetes Services whose pods are backends.
+	Endpoints []endpoints.Status `json:"endpoints,omitempty"`
 }
 
 // Attempt is one poll.

@@ -48,7 +48,9 @@ func (m *machine) claims(now time.Time) []claim {
 		c := claim{router: r.id, vips: r.VIPs, interval: r.Interval, announcements: r.announcements}
 		if r.carried != nil {
 			carried := c.leasedFrom(now)
-			carried.vips = r.carried
+			if carried.vips = r.carried; m.stopped {
+				carried.ends = now.Add(restartGrace + electionFor(r.Interval))
+			}
 			claims = append(claims, carried)
 		}
 		switch {

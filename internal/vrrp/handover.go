@@ -24,14 +24,14 @@ func (m *machine) beginHandover(now time.Time) {
 		m.endHandover(fmt.Errorf("no other gateway can take %s: add one to the pool", summarize(sole)))
 		return
 	}
-	m.handedOver = true
+	m.handedOver, m.wasHandedOver = true, m.handedOver
 	for _, r := range m.routers {
 		held, wasMaster := r.held(), r.role == Master
 		m.resign(now, r, "it is handed over")
 		m.letGo(r)
 		r.carried, r.resigned = held, wasMaster
 		// Long enough even if the resignation is lost.
-		if ends := now.Add(electionFor(r.Interval)); held != nil && ends.After(m.handoverEnds) {
+		if ends := now.Add(electionFor(r.Interval)); r.lacksTaker() && ends.After(m.handoverEnds) {
 			m.handoverEnds = ends
 		}
 	}
@@ -40,11 +40,35 @@ func (m *machine) beginHandover(now time.Time) {
 	}
 }
 
+// lacksTaker also holds for a backup that hears no master, as just after a start:
+// if it stayed out, nobody would take its VIPs.
+func (r *instance) lacksTaker() bool {
+	return r.carried != nil || (r.role == Backup && !r.master.IsValid())
+}
+
+// beginLeaving resigns as a handover does, but for good. It returns how long the
+// peers may take to answer.
+func (m *machine) beginLeaving(now time.Time) (patience time.Duration) {
+	m.abandonHandover(now, errClosed)
+	m.leaving = true
+	for _, r := range m.matching(func(r *instance) bool { return !r.Sole && r.role == Master }) {
+		held := r.held()
+		m.resign(now, r, "the speaker stops")
+		r.carried, r.carryEnds = held, now.Add(skewGrace)
+		patience = max(patience, r.longestSkew()+renewalPeriod)
+	}
+	return patience
+}
+
+func (m *machine) carriesAny() bool {
+	return slices.ContainsFunc(m.routers, func(r *instance) bool { return r.carried != nil })
+}
+
 func (m *machine) checkHandover(now time.Time) {
 	if m.handoverEnds.IsZero() {
 		return
 	}
-	switch unanswered := m.matching(func(r *instance) bool { return r.carried != nil }); {
+	switch unanswered := m.matching((*instance).lacksTaker); {
 	case len(unanswered) == 0:
 		m.endHandover(nil)
 	case !now.Before(m.handoverEnds):
@@ -57,7 +81,7 @@ func (m *machine) abandonHandover(now time.Time, cause error) {
 	if m.handoverEnds.IsZero() {
 		return
 	}
-	m.handedOver = false
+	m.handedOver = m.wasHandedOver
 	for _, r := range m.routers {
 		if r.resigned && r.carried != nil {
 			m.takeOver(now, r, "no peer took it over")

@@ -11,6 +11,11 @@ import (
 // machine is the protocol for all of a host's routers. It does no I/O and reads
 // no clock: every event comes with its time, and is followed by advance.
 type machine struct {
+	// leaving keeps the VIPs that no peer has taken, for the next process.
+	leaving bool
+	// wasHandedOver is what a failed handover returns to.
+	wasHandedOver bool
+
 	routers []*instance
 	byID    map[routerID]*instance
 	groups  [][]*instance
@@ -118,7 +123,7 @@ func (m *machine) elect(now time.Time, group []*instance) {
 		}
 		led = led || r.role == Master
 	}
-	if m.handedOver || !led && !all(group, func(r *instance) bool { return r.mayTakeOver(now) }) {
+	if m.handedOver || m.leaving || !led && !all(group, func(r *instance) bool { return r.mayTakeOver(now) }) {
 		return
 	}
 	for _, r := range group {
@@ -240,6 +245,8 @@ func (m *machine) stop(now time.Time) {
 	for _, r := range m.routers {
 		if !r.Sole {
 			m.resign(now, r, "the speaker stops")
+		}
+		if !r.Sole && !m.leaving {
 			m.letGo(r)
 		}
 	}

@@ -178,6 +178,19 @@ func (s *Speaker) Resume() { s.loop.do(s.loop.machine.resume) }
 // routers stay.
 func (s *Speaker) Close() error { return s.close() }
 
+// Leave is Close for a process that may be about to restart. Each VIP stays until
+// a peer has taken its router. If none does, its lease is left to cover a restart
+// and the election after it.
+func (s *Speaker) Leave() error {
+	_ = s.surveys.runNow() // Close reports that too
+	var patience time.Duration
+	s.loop.do(func(now time.Time) { patience = s.loop.machine.beginLeaving(now) })
+	for deadline, carries := time.Now().Add(patience), true; carries && time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
+		s.loop.do(func(time.Time) { carries = s.loop.machine.carriesAny() })
+	}
+	return s.Close()
+}
+
 func (s *Speaker) stop() error {
 	surveyed := s.surveys.finish()
 	s.loop.do(s.loop.machine.stop)

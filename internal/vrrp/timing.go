@@ -11,6 +11,8 @@ const (
 	skewGrace = 10 * time.Minute
 	// retryPause keeps a router out after the kernel has refused its adverts or VIPs.
 	retryPause = 10 * time.Second
+	// restartGrace is how long a process may take to follow one that has left.
+	restartGrace = 3 * time.Second
 	// missedAdverts is how many adverts a backup does without.
 	missedAdverts = 3
 )
@@ -27,11 +29,14 @@ func electionFor(interval time.Duration) time.Duration {
 
 // skew lets the backup of highest priority go first.
 func (r *instance) skew() time.Duration {
-	unit := r.masterInterval
+	return r.longestSkew() * time.Duration(256-int(r.Priority)) / 256
+}
+
+func (r *instance) longestSkew() time.Duration {
 	if r.Version == 2 {
-		unit = time.Second
+		return time.Second
 	}
-	return unit * time.Duration(256-int(r.Priority)) / 256
+	return r.masterInterval
 }
 
 func (r *instance) downInterval() time.Duration {

@@ -20,4 +20,5 @@ func (*Speaker) Status() []Status               { return nil }
 func (*Speaker) Changed() <-chan struct{}       { return nil }
 func (*Speaker) Handover(context.Context) error { return errNotLinux }
 func (*Speaker) Resume()                        {}
+func (*Speaker) Leave() error                   { return errNotLinux }
 func (*Speaker) Close() error                   { return errNotLinux }

@@ -1,0 +1,85 @@
+//go:build kube && network
+
+package e2e
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/vipsmith/vipsmith/internal/gittest"
+	"github.com/vipsmith/vipsmith/internal/kubetest"
+	"github.com/vipsmith/vipsmith/internal/lab"
+	"github.com/vipsmith/vipsmith/internal/status"
+)
+
+// relay gives a host a way to a server on this machine's loopback.
+func relay(host *lab.Host, target string) (address string) {
+	listener := host.Listen("tcp", "127.0.0.1:0")
+	go func() {
+		for inside, err := listener.Accept(); err == nil; inside, err = listener.Accept() {
+			outside, err := net.Dial("tcp", target)
+			if err != nil {
+				_ = inside.Close()
+				continue
+			}
+			for _, ends := range [][2]net.Conn{{inside, outside}, {outside, inside}} {
+				go func() {
+					_, _ = io.Copy(ends[0], ends[1])
+					_ = ends[0].Close()
+				}()
+			}
+		}
+	}()
+	return listener.Addr().String()
+}
+
+// The API server is out of the guest's reach, so this follows the pods as far as
+// the agent's plan. From there on, they are backends like any other.
+func TestKubePodsAreBackendsWhateverIsAway(t *testing.T) {
+	t.Parallel()
+	server, f := kubetest.Start(t), newFloater(t, "http")
+	link := kubetest.NewLink(t, server.Admin)
+	access := link.Access
+	access.Address = relay(f.Host, link.Address)
+	f.flags = append(f.flags, "--kubeconfig", kubetest.Kubeconfig(t, map[string]kubetest.Access{"here": access}))
+	setPods := func(endpoints string) {
+		server.Apply(t, fmt.Sprintf(`{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, addressType: IPv4, ports: [{name: http, port: 8080}],
+ metadata: {name: web-1, namespace: default, labels: {kubernetes.io/service-name: web}}, endpoints: [%s]}`, endpoints))
+	}
+	awaitBackends := func(synced bool, want string) {
+		t.Helper()
+		f.await(want, func(s *status.Status) bool {
+			var got []string
+			for _, service := range s.Services {
+				for _, backend := range service.Backends {
+					got = append(got, backend.Address.String())
+				}
+			}
+			slices.Sort(got)
+			return strings.Join(got, " ") == want && s.Endpoints[0].Synced == synced
+		})
+	}
+	setPods(`{addresses: [10.2.0.1]}`)
+	f.repository.push("web", `services: web: {vip: "203.0.113.1", ports: http: port: 80, kubernetes: endpoints: true, backends: own: address: "10.1.0.1"}`)
+	f.start()
+	awaitBackends(true, "10.1.0.1:80 10.2.0.1:8080")
+
+	t.Log("pods come and go while git is down")
+	f.server.SetFault(gittest.Down)
+	setPods(`{addresses: [10.2.0.1], conditions: {ready: false, terminating: true}}, {addresses: [10.2.0.2]}`)
+	awaitBackends(true, "10.1.0.1:80 10.2.0.2:8080")
+
+	t.Log("and stay, across a restart, while the API server is away too")
+	link.SetCut(true)
+	f.kill()
+	setPods("")
+	f.start()
+	f.await("a warning", func(s *status.Status) bool { return contains(strings.Join(s.Warnings, " "), "last known endpoints") == nil })
+	awaitBackends(false, "10.1.0.1:80 10.2.0.2:8080")
+	link.SetCut(false)
+	awaitBackends(true, "10.1.0.1:80")
+}
