@@ -87,14 +87,6 @@ func (r repository) push(name, body string) string {
 	return r.Commit("Change " + name)
 }
 
-// pushLocked is push for a change that needs new VIPs or VRIDs.
-func (r repository) pushLocked(name, body string) string {
-	r.t.Helper()
-	r.write(name, body)
-	r.vipsmith("lock").exits(0)
-	return r.Commit("Change " + name)
-}
-
 func (r repository) vipsmith(args ...string) result {
 	r.t.Helper()
 	return run(r.t, exec.Command(binary(r.t), append(args, "--source", r.Dir)...))

@@ -38,6 +38,7 @@ func run() int {
 	case misused || !ran:
 		fmt.Fprintf(os.Stderr, "vipsmith: %v\nsee %q\n", err, command.CommandPath()+" --help")
 		return exitUsage
+	case errors.Is(err, errChanges):
 	case isInvalid:
 		fmt.Fprint(os.Stderr, invalid.Diagnostics)
 	default:
@@ -74,7 +75,9 @@ Exit status: 0 done, 1 invalid input or failure, 2 wrong usage.`,
 	}
 	addGroup(root, "In a topology repository:", newInitCommand(), newCheckCommand(), newLockCommand(), newRenderCommand())
 	addGroup(root, "Moving in:", newImportCommand())
+	addGroup(root, "To review it:", newPlanCommand(), newExplainCommand(), newGraphCommand())
 	addGroup(root, "On a gateway:", hostCommands()...)
+	addGroup(root, "For Kubernetes clusters:", newPublishCommand())
 	root.AddCommand(newVersionCommand())
 	return root
 }

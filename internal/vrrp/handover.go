@@ -23,15 +23,18 @@ func (m *machine) beginHandover(now time.Time) {
 	case len(sole) > 0 && !m.handedOver:
 		m.endHandover(fmt.Errorf("no other gateway can take %s: add one to the pool", summarize(sole)))
 		return
+	case len(m.leaderless()) > 0:
+		m.endHandover(fmt.Errorf("no peer is the master of %s: check that another gateway is running, ready and not handed over", summarize(m.leaderless())))
+		return
 	}
-	m.handedOver, m.wasHandedOver = true, m.handedOver
+	m.handedOver = true
 	for _, r := range m.routers {
 		held, wasMaster := r.held(), r.role == Master
 		m.resign(now, r, "it is handed over")
 		m.letGo(r)
 		r.carried, r.resigned = held, wasMaster
 		// Long enough even if the resignation is lost.
-		if ends := now.Add(electionFor(r.Interval)); r.lacksTaker() && ends.After(m.handoverEnds) {
+		if ends := now.Add(electionFor(r.Interval)); held != nil && ends.After(m.handoverEnds) {
 			m.handoverEnds = ends
 		}
 	}
@@ -40,10 +43,15 @@ func (m *machine) beginHandover(now time.Time) {
 	}
 }
 
-// lacksTaker also holds for a backup that hears no master, as just after a start:
-// if it stayed out, nobody would take its VIPs.
-func (r *instance) lacksTaker() bool {
-	return r.carried != nil || (r.role == Backup && !r.master.IsValid())
+// leaderless lists the backups that hear no master. If they stayed out, nobody
+// might take their VIPs.
+func (m *machine) leaderless() []*instance {
+	return m.matching(func(r *instance) bool { return r.role == Backup && !r.master.IsValid() })
+}
+
+// electionPending reports whether such a backup is about to hear one, or to become one.
+func (m *machine) electionPending(now time.Time) bool {
+	return slices.ContainsFunc(m.leaderless(), func(r *instance) bool { return now.Before(r.downAt) })
 }
 
 // beginLeaving resigns as a handover does, but for good. It returns how long the
@@ -68,7 +76,7 @@ func (m *machine) checkHandover(now time.Time) {
 	if m.handoverEnds.IsZero() {
 		return
 	}
-	switch unanswered := m.matching((*instance).lacksTaker); {
+	switch unanswered := m.matching(func(r *instance) bool { return r.carried != nil }); {
 	case len(unanswered) == 0:
 		m.endHandover(nil)
 	case !now.Before(m.handoverEnds):
@@ -81,7 +89,7 @@ func (m *machine) abandonHandover(now time.Time, cause error) {
 	if m.handoverEnds.IsZero() {
 		return
 	}
-	m.handedOver = m.wasHandedOver
+	m.handedOver = false
 	for _, r := range m.routers {
 		if r.resigned && r.carried != nil {
 			m.takeOver(now, r, "no peer took it over")

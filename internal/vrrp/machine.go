@@ -13,8 +13,6 @@ import (
 type machine struct {
 	// leaving keeps the VIPs that no peer has taken, for the next process.
 	leaving bool
-	// wasHandedOver is what a failed handover returns to.
-	wasHandedOver bool
 
 	routers []*instance
 	byID    map[routerID]*instance

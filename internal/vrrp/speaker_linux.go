@@ -147,6 +147,7 @@ func (s *Speaker) Handover(ctx context.Context) error {
 	if err := s.surveys.runNow(); err != nil {
 		return err
 	}
+	s.waitWhile(ctx, s.loop.machine.electionPending)
 	outcome := make(chan error, 1)
 	begun := s.loop.do(func(now time.Time) {
 		s.loop.handover = outcome
@@ -185,10 +186,17 @@ func (s *Speaker) Leave() error {
 	_ = s.surveys.runNow() // Close reports that too
 	var patience time.Duration
 	s.loop.do(func(now time.Time) { patience = s.loop.machine.beginLeaving(now) })
-	for deadline, carries := time.Now().Add(patience), true; carries && time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
-		s.loop.do(func(time.Time) { carries = s.loop.machine.carriesAny() })
-	}
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	s.waitWhile(ctx, func(time.Time) bool { return s.loop.machine.carriesAny() })
 	return s.Close()
+}
+
+// waitWhile asks the loop a question until the answer is no.
+func (s *Speaker) waitWhile(ctx context.Context, holds func(now time.Time) bool) {
+	for answer := true; s.loop.do(func(now time.Time) { answer = holds(now) }) && answer && ctx.Err() == nil; {
+		time.Sleep(5 * time.Millisecond)
+	}
 }
 
 func (s *Speaker) stop() error {
