@@ -76,7 +76,7 @@ func TestTheUntouchedServiceLosesNothingInAFaultRun(t *testing.T) {
 	for i, fault := range faults {
 		deck = append(deck, slices.Repeat([]int{i}, fault.share)...)
 	}
-	finish, done := keepAsking(t, s.client, web4), map[string]int{}
+	finish, done := s.keepAsking(), map[string]int{}
 	for step := 1; step <= steps; step++ {
 		fault := faults[deck[r.random.IntN(len(deck))]]
 		fault.do()

@@ -86,7 +86,7 @@ func TestSwappingEveryBackendLosesNoRequest(t *testing.T) {
 	s.start()
 	s.awaitWeights("10.1.0.1=10")
 
-	finish := keepAsking(t, s.client, web4)
+	finish := s.keepAsking()
 	s.repository.push("web", service("web", 100, 2))
 	s.sync()
 	s.awaitWeights("10.1.0.1=0 10.1.0.2=10")

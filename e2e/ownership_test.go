@@ -32,7 +32,7 @@ func TestARestartWritesNothingAndDropsNothing(t *testing.T) {
 		`services: web: check: {type: "tcp", timeout: "10s"}`)
 	s.start()
 	s.awaitRules(s.rendered())
-	finish := keepAsking(t, s.client, web4)
+	finish := s.keepAsking()
 
 	for _, restart := range []struct {
 		end   func()

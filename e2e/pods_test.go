@@ -78,7 +78,9 @@ func TestKubePodsAreBackendsWhateverIsAway(t *testing.T) {
 	f.kill()
 	setPods("")
 	f.start()
-	f.await("a warning", func(s *status.Status) bool { return contains(strings.Join(s.Warnings, " "), "last known endpoints") == nil })
+	f.await("a warning", func(s *status.Status) bool {
+		return contains(strings.Join(s.Warnings, " "), "last known endpoints") == nil
+	})
 	awaitBackends(false, "10.1.0.1:80 10.2.0.2:8080")
 	link.SetCut(false)
 	awaitBackends(true, "10.1.0.1:80")

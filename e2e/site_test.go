@@ -109,15 +109,15 @@ func expectAnswers(t testing.TB, client *lab.Host, network, address string, conn
 
 // keepAsking opens one new connection after another, and asks again on one that
 // stays open. The result stops that, and fails the test if any request was lost.
-func keepAsking(t testing.TB, client *lab.Host, address string) (finish func()) {
-	lasting := client.Dial("tcp", address)
+func (s *site) keepAsking() (finish func()) {
+	t, lasting := s.t, s.client.Dial("tcp", web4)
 	ctx, cancel := context.WithCancel(t.Context())
 	var asker sync.WaitGroup
 	var asked int
 	var lost []error
 	asker.Go(func() {
 		for ; ctx.Err() == nil || asked == 0; time.Sleep(100 * time.Millisecond) {
-			_, fresh := client.Ask("tcp", address)
+			_, fresh := s.client.Ask("tcp", web4)
 			_, old := lab.AskOn(lasting)
 			if asked++; fresh != nil || old != nil {
 				lost = append(lost, fmt.Errorf("request %d: new connection: %w; open connection: %w", asked, fresh, old))

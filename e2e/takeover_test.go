@@ -61,7 +61,7 @@ func TestTakingOverFromKeepalivedLosesNoConnection(t *testing.T) {
 	s.Start(s.Command("keepalived", "--dont-fork", "--log-console", "--no-syslog", "--use-file", config,
 		"--pid", pidFiles[0], "--vrrp_pid", pidFiles[1], "--checkers_pid", pidFiles[2]))
 	s.awaitAddress(vip, true)
-	finish, before := keepAsking(t, s.client, web4), s.rules()
+	finish, before := s.keepAsking(), s.rules()
 
 	s.repository.Remove("layers")
 	imported := run(t, exec.Command(binary(t), "import", "keepalived", config, "--gateway", "gw=192.0.2.2", "--strict")).exits(0)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/vipsmith/vipsmith/alloc"
 	"github.com/vipsmith/vipsmith/internal/compile"
+	"github.com/vipsmith/vipsmith/internal/prose"
 	"github.com/vipsmith/vipsmith/internal/source"
 	"github.com/vipsmith/vipsmith/topology"
 )
@@ -63,7 +64,7 @@ func check(ctx context.Context, w *workspace, base string, allowed []string) err
 	for _, service := range t.Services {
 		services[service.Name] = true
 	}
-	fmt.Printf("ok: %s, %s, %s, %s\n", count(len(t.Clusters), "cluster"), count(len(t.Gateways), "gateway"), count(len(t.Pools), "pool"), count(len(services), "service"))
+	fmt.Printf("ok: %s, %s, %s, %s\n", prose.Count(len(t.Clusters), "cluster"), prose.Count(len(t.Gateways), "gateway"), prose.Count(len(t.Pools), "pool"), prose.Count(len(services), "service"))
 	return nil
 }
 
@@ -90,11 +91,4 @@ func valuesAt(ctx context.Context, w *workspace, revision string) (*alloc.Assign
 
 func warn(format string, args ...any) {
 	fmt.Fprintf(os.Stderr, "vipsmith: warning: "+format+"\n", args...)
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

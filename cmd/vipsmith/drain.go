@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/vipsmith/vipsmith/internal/control"
+	"github.com/vipsmith/vipsmith/internal/prose"
 	"github.com/vipsmith/vipsmith/internal/serving"
 )
 
@@ -53,13 +54,13 @@ func waitUntilDrained(ctx context.Context, r *remote, target serving.Drain) erro
 		}
 		if left != shown {
 			shown = left
-			fmt.Println(count(left, "connection"), "left")
+			fmt.Println(prose.Count(left, "connection"), "left")
 		}
 		if shown == 0 {
 			return nil
 		}
 		if !pause(ctx, 500*time.Millisecond) {
-			return fmt.Errorf("%w, with %s left; the drain goes on", context.Cause(ctx), count(shown, "connection"))
+			return fmt.Errorf("%w, with %s left; the drain goes on", context.Cause(ctx), prose.Count(shown, "connection"))
 		}
 	}
 }

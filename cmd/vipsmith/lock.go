@@ -16,6 +16,7 @@ import (
 	"github.com/vipsmith/vipsmith/alloc"
 	"github.com/vipsmith/vipsmith/internal/atomicfile"
 	"github.com/vipsmith/vipsmith/internal/compile"
+	"github.com/vipsmith/vipsmith/internal/prose"
 	"github.com/vipsmith/vipsmith/internal/source"
 )
 
@@ -133,7 +134,7 @@ func describeUse(use alloc.Use) string {
 	}
 	text := fmt.Sprintf("pool %s: %s to %s, %d of %s addresses in use%s", use.Pool, use.First, use.Last, use.VIPs, use.Size, held(use.HeldVIPs))
 	if use.VRIDs+use.HeldVRIDs > 0 {
-		text += ", " + count(use.VRIDs, "VRID") + held(use.HeldVRIDs)
+		text += ", " + prose.Count(use.VRIDs, "VRID") + held(use.HeldVRIDs)
 	}
 	return text
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/vipsmith/vipsmith/internal/compile"
 	"github.com/vipsmith/vipsmith/internal/keepalived"
 	"github.com/vipsmith/vipsmith/internal/outdir"
+	"github.com/vipsmith/vipsmith/internal/prose"
 )
 
 func newRenderCommand() *cobra.Command {
@@ -69,7 +70,7 @@ func renderFleet(ctx context.Context, w *workspace, dir string) error {
 	if len(fleet.Topology.Gateways) == 0 {
 		warn(`the topology has no gateways, so it has no host plans: print the table with "vipsmith render --format ipvsadm"`)
 	}
-	fmt.Printf("%s: %s written, %d unchanged, %d removed\n", dir, count(summary.Written, "file"), summary.Unchanged, summary.Removed)
+	fmt.Printf("%s: %s written, %d unchanged, %d removed\n", dir, prose.Count(summary.Written, "file"), summary.Unchanged, summary.Removed)
 	return nil
 }
 

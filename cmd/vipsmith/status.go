@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -24,9 +23,6 @@ func newStatusCommand() *cobra.Command {
 		if *format == "text" {
 			return reply.Status.WriteText(os.Stdout)
 		}
-		encoder := json.NewEncoder(os.Stdout)
-		encoder.SetIndent("", "  ")
-		encoder.SetEscapeHTML(false)
-		return encoder.Encode(reply.Status)
+		return printJSON(reply.Status)
 	})
 }

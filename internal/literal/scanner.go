@@ -42,7 +42,8 @@ func (s *scanner) take(c byte) bool {
 }
 
 func (s *scanner) skipBlanks() {
-	for s.take(' ') || s.take('\t') {
+	for s.peek() == ' ' || s.peek() == '\t' {
+		s.at++
 	}
 }
 
