@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"slices"
 	"time"
 
@@ -38,10 +37,7 @@ func (a *agent) consider(ctx context.Context, result pollResult) {
 	if a.report.Rejected == nil {
 		a.report.LastSuccess = new(time.Now())
 	}
-	if result.Evaluations > 0 {
-		// Compiling takes far more memory than serving.
-		go debug.FreeOSMemory()
-	}
+	a.progress.untidy = a.progress.untidy || result.Evaluations > 0
 }
 
 func (a *agent) noteAttempt(result pollResult) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -43,6 +44,8 @@ type progress struct {
 
 	unsavedRuntime bool
 	runtimeSaved   time.Time
+	// untidy is set after work that takes far more memory than serving does.
+	untidy bool
 	// guarded is the revision for which the removal guard last counted.
 	guarded *state.Revision
 }
@@ -67,7 +70,8 @@ func (a *agent) converge(ctx context.Context, d depth) {
 		for _, operation := range operations {
 			drift = append(drift, operation)
 		}
-		d = max(d, wholeHost)
+		const largeTable = 500
+		d, a.progress.untidy = max(d, wholeHost), a.progress.untidy || len(a.plan.Services) >= largeTable
 	}
 	if a.progress.planIsNew || a.checks == nil {
 		a.watch()
@@ -96,7 +100,7 @@ func (a *agent) converge(ctx context.Context, d depth) {
 }
 
 func isTableOperation(change fmt.Stringer) bool {
-	_, is := change.(reconcile.Operation)
+	_, is := change.(*reconcile.Operation)
 	return is
 }
 
@@ -164,7 +168,7 @@ func (a *agent) observeDepartures(ctx context.Context) bool {
 }
 
 func (a *agent) announce(report *dataplane.Report) []error {
-	if err := a.failover.apply(a.plan, a.readiness(report)); err != nil {
+	if err := a.failover.apply(a.plan, a.readiness(report), a.lacksPods); err != nil {
 		return []error{err}
 	}
 	return nil
@@ -187,6 +191,10 @@ func (a *agent) tend(ctx context.Context) {
 	}
 	if a.progress.unsavedRuntime && now.Sub(a.progress.runtimeSaved) >= 2*tick {
 		a.saveRuntime()
+	}
+	if a.progress.untidy {
+		a.progress.untidy = false
+		go debug.FreeOSMemory()
 	}
 }
 

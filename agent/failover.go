@@ -84,14 +84,17 @@ func (a *agent) readiness(report *dataplane.Report) func(*render.Router) bool {
 	}
 }
 
-func (f *failover) apply(plan *render.HostPlan, isReady func(*render.Router) bool) error {
+func (f *failover) apply(plan *render.HostPlan, isReady, lacksPods func(*render.Router) bool) error {
 	var routers []vrrp.Router
 	ready := map[routerKey]bool{}
 	for i := range plan.Routers {
 		router := &plan.Routers[i]
 		if !f.soleOnly || len(router.Peers) == 0 {
 			ready[keyOf(router)] = f.ready[keyOf(router)] || isReady(router)
-			routers = append(routers, routerOf(plan.Gateway, router, ready[keyOf(router)]))
+			r := routerOf(plan.Gateway, router, ready[keyOf(router)])
+			// It may take a vacant VIP, but not one from a peer that has the pods.
+			r.Preempt = r.Preempt && !lacksPods(router)
+			routers = append(routers, r)
 		}
 	}
 	if f.ready = ready; reflect.DeepEqual(routers, f.routers) {

@@ -23,7 +23,7 @@ type notices struct {
 }
 
 func (n notices) all() []string {
-	return append([]string{}, slices.Concat(n.damage, n.runtime, n.orders, n.host, n.pods, n.documents)...)
+	return append([]string{}, slices.Concat(n.damage, n.runtime, n.orders, n.host, n.documents, n.pods)...)
 }
 
 func logNews(known *[]string, current []string, log func(line string)) {

@@ -16,6 +16,10 @@ type pods struct {
 	// watcher is nil without a kubeconfig, and until a plan needs one.
 	watcher *endpoints.Watcher
 	known   render.Endpoints
+	// unfollowed says that the plan needs a watcher, and there is no kubeconfig.
+	unfollowed bool
+	// awaiting are the services of the plan whose pods have never been listed.
+	awaiting []*render.Service
 }
 
 func (p *pods) changed() <-chan struct{} {
@@ -38,6 +42,9 @@ func (p *pods) isListing() bool {
 }
 
 func (p *pods) problems() (problems []string) {
+	if p.unfollowed {
+		return []string{"the plan takes pods as backends, and they are not followed: give --kubeconfig"}
+	}
 	for _, s := range p.status() {
 		if s.Error != "" {
 			problems = append(problems, fmt.Sprintf("the last known endpoints of %s stay: %s", s.Service, s.Error))
@@ -59,18 +66,24 @@ func (a *agent) layPods() {
 		p.watcher = endpoints.New(a.config.Kubeconfig, p.known, a.log)
 	}
 	var warnings []string
-	switch {
-	case p.watcher != nil:
+	if p.watcher != nil {
 		p.watcher.Watch(services)
 		p.known = p.watcher.Snapshot()
-	case len(services) > 0:
-		warnings = []string{"the plan takes pods as backends, and they are not followed: give --kubeconfig"}
+	}
+	if p.unfollowed = p.watcher == nil && len(services) > 0; p.unfollowed {
+		warnings = p.problems()
 	}
 	a.plan = a.committed
 	if len(services) > 0 {
 		var more []string
 		a.plan, more = a.committed.WithEndpoints(p.known)
 		warnings = append(warnings, more[:min(len(more), mostListed)]...)
+	}
+	p.awaiting = nil
+	for i := range a.plan.Services {
+		if a.awaitsPods(&a.plan.Services[i]) {
+			p.awaiting = append(p.awaiting, &a.plan.Services[i])
+		}
 	}
 	a.progress.planIsNew = true
 	logNews(&a.notices.pods, warnings, func(line string) { a.log.Warn("pods are left out", "warning", line) })
@@ -92,9 +105,16 @@ func (a *agent) followPods(ctx context.Context) {
 
 // awaitsPods reports whether a service's pods are yet to be listed for the first time.
 func (a *agent) awaitsPods(service *render.Service) bool {
-	if service.Pods == nil || a.pods.watcher == nil {
+	if service.Pods == nil {
 		return false
 	}
 	_, known := a.pods.known[render.EndpointsKey(*service.Kubernetes)]
 	return !known
+}
+
+// lacksPods reports whether awaitsPods holds for a service of the router.
+func (a *agent) lacksPods(router *render.Router) bool {
+	return slices.ContainsFunc(a.pods.awaiting, func(service *render.Service) bool {
+		return service.Pool == router.Pool && slices.Contains(router.Services, service.Name)
+	})
 }

@@ -18,11 +18,12 @@ type (
 )
 
 func newPoller(config Config) (*poller, error) {
+	var reader compile.Reader
 	return poll.New(poll.Options[*state.Plan]{
 		Sources: config.Sources, Git: config.Git, Interval: config.Interval, Signal: config.Poll,
 		Limits: sandbox.Limits{Timeout: config.EvalTimeout, Memory: config.EvalMemory},
 		Read: func(snapshots []source.Snapshot) (*compile.Sources, error) {
-			return compile.ReadHost(snapshots, config.Host)
+			return reader.Host(snapshots, config.Host)
 		},
 		Compile: func(ctx context.Context, compiler *compile.Compiler, sources *compile.Sources) (*state.Plan, string, topology.Diagnostics, error) {
 			plan, warnings, err := compiler.Host(ctx, sources, config.Host)

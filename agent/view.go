@@ -35,7 +35,7 @@ func (a *agent) publish() {
 	if !a.progress.planIsNew && a.checks != nil {
 		v.plan, v.checks = a.plan, a.checks
 	}
-	v.report.Warnings, v.report.Hold, v.report.HandedOver = append(a.notices.all(), a.pods.problems()...), a.orders.Hold, a.orders.HandedOver
+	v.report.Warnings, v.report.Hold, v.report.HandedOver = slices.Compact(append(a.notices.all(), a.pods.problems()...)), a.orders.Hold, a.orders.HandedOver
 	v.report.Drains = append([]serving.Drain{}, a.orders.Drains...)
 	v.report.Endpoints = a.pods.status()
 	a.published.Store(v)

@@ -3,10 +3,10 @@
 package bench
 
 import (
-	"os"
 	"testing"
 
 	"github.com/vipsmith/vipsmith/internal/compile"
+	"github.com/vipsmith/vipsmith/internal/gittest"
 	"github.com/vipsmith/vipsmith/internal/sandbox"
 	"github.com/vipsmith/vipsmith/internal/source"
 	"github.com/vipsmith/vipsmith/internal/state"
@@ -15,11 +15,18 @@ import (
 // BenchmarkRecompile is an agent's work between a fetch and the kernel, when one
 // weight of the standard fleet changes. It runs in this process, for profiling.
 func BenchmarkRecompile(b *testing.B) {
-	dir, work, compiler := b.TempDir(), standardFleet, compile.New(sandbox.DefaultLimits)
-	work.write(b, dir)
+	repository, work, compiler := gittest.New(b), standardFleet, compile.New(sandbox.DefaultLimits)
+	work.write(b, repository.Dir)
+	set, err := source.Open([]string{repository.URL()}, source.Options{})
+	succeed(b, err)
+	defer set.Close()
+	var reader compile.Reader
 	recompile := func() {
-		work.reweigh(b, dir)
-		sources, err := compile.ReadHost([]source.Snapshot{{FS: os.DirFS(dir)}}, "gw")
+		work.reweigh(b, repository.Dir)
+		repository.Commit("Change a weight")
+		snapshots, err := set.Fetch(b.Context())
+		succeed(b, err)
+		sources, err := reader.Host(snapshots, "gw")
 		succeed(b, err)
 		plan, _, err := compiler.Host(b.Context(), sources, "gw")
 		succeed(b, err)

@@ -6,6 +6,7 @@ import (
 	"path"
 	"time"
 
+	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/go-git/go-git/v5/plumbing/object"
 )
@@ -70,6 +71,9 @@ func (e dirEntry) Name() string      { return e.entry.Name }
 func (e dirEntry) IsDir() bool       { return e.Type().IsDir() }
 func (e dirEntry) Type() fs.FileMode { return modeOf(e.entry).Type() }
 
+// Hash names the content, so that a reader can tell that it has it already.
+func (e dirEntry) Hash() plumbing.Hash { return e.entry.Hash }
+
 func (e dirEntry) Info() (fs.FileInfo, error) {
 	info, err := e.directory.files.describe(e.entry)
 	if err != nil {
@@ -88,9 +92,7 @@ func (i fileInfo) Size() int64        { return i.size }
 func (i fileInfo) Mode() fs.FileMode  { return modeOf(i.entry) }
 func (i fileInfo) IsDir() bool        { return i.Mode().IsDir() }
 func (i fileInfo) ModTime() time.Time { return time.Time{} }
-
-// Sys names the content, so that a reader can tell that it has it already.
-func (i fileInfo) Sys() any { return i.entry.Hash }
+func (i fileInfo) Sys() any           { return nil }
 
 func asFileInfo(info fileInfo, err error) (fs.FileInfo, error) {
 	if err != nil {

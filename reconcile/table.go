@@ -22,11 +22,14 @@ import (
 func Diff(desired, observed render.Table, owns func(render.Frontend) bool) []Operation {
 	var plan phases
 	existing := byFrontend(observed)
+	// Operations are large, so a first load should not grow into its room.
+	plan.raise = make([]Operation, 0, max(0, rulesOf(desired)-rulesOf(observed)))
 	for _, want := range desired {
 		have, exists := existing[want.Frontend]
 		delete(existing, want.Frontend)
 		switch {
 		case !exists:
+			have = &render.VirtualService{}
 			plan.raise = append(plan.raise, Operation{Kind: AddService, Frontend: want.Frontend, Scheduling: want.Scheduling})
 		case have.Scheduling != want.Scheduling:
 			plan.raise = append(plan.raise, Operation{
@@ -40,7 +43,17 @@ func Diff(desired, observed render.Table, owns func(render.Frontend) bool) []Ope
 			plan.remove = append(plan.remove, Operation{Kind: DeleteService, Frontend: have.Frontend})
 		}
 	}
-	return slices.Concat(plan.raise, plan.lower, plan.remove)
+	if len(plan.raise) == 0 {
+		return slices.Concat(plan.lower, plan.remove)
+	}
+	return append(append(plan.raise, plan.lower...), plan.remove...)
+}
+
+func rulesOf(table render.Table) (rules int) {
+	for i := range table {
+		rules += 1 + len(table[i].Destinations)
+	}
+	return rules
 }
 
 // Foreign returns the observed services that are neither desired nor owned,
@@ -56,10 +69,10 @@ func Foreign(desired, observed render.Table, owns func(render.Frontend) bool) re
 	return foreign
 }
 
-func byFrontend(table render.Table) map[render.Frontend]render.VirtualService {
-	services := make(map[render.Frontend]render.VirtualService, len(table))
-	for _, service := range table {
-		services[service.Frontend] = service
+func byFrontend(table render.Table) map[render.Frontend]*render.VirtualService {
+	services := make(map[render.Frontend]*render.VirtualService, len(table))
+	for i := range table {
+		services[table[i].Frontend] = &table[i]
 	}
 	return services
 }

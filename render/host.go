@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"reflect"
 	"slices"
+	"sort"
 	"strings"
 
 	"github.com/vipsmith/vipsmith/alloc"
@@ -24,7 +25,6 @@ func Host(t *topology.Topology, values *alloc.Assignment, name string) (*HostPla
 		gateway: gateway,
 		values:  values,
 		routes:  indexRoutes(t.RoutesOn(gateway)),
-		taken:   map[Frontend]use{},
 	}
 	if gateway != nil {
 		h.plan.Gateway = &Gateway{gateway.Cluster, gateway.Address, gateway.Address6, gateway.Priority, gateway.Track}
@@ -32,6 +32,7 @@ func Host(t *topology.Topology, values *alloc.Assignment, name string) (*HostPla
 		return nil, nil
 	}
 	services := t.ServicesOn(gateway)
+	h.plan.Services, h.taken = make([]Service, 0, len(services)), make(map[Frontend]use, len(services))
 	for _, service := range services {
 		if h.addFrontends(service); h.rules > maxHostRules {
 			h.found.Errorf(service.Source.Position, "%s: a host would have more than %d frontends and backends", service, maxHostRules).
@@ -42,7 +43,7 @@ func Host(t *topology.Topology, values *alloc.Assignment, name string) (*HostPla
 	}
 	h.addRouters(services)
 	h.plan.keepRoutes(t.RoutesOn(gateway))
-	slices.SortFunc(h.plan.Services, func(a, b Service) int { return a.Frontend.Compare(b.Frontend) })
+	sort.Slice(h.plan.Services, func(a, b int) bool { return h.plan.Services[a].Frontend.Compare(h.plan.Services[b].Frontend) < 0 })
 	slices.SortFunc(h.plan.Addresses, func(a, b Address) int { return cmp.Or(a.IP.Compare(b.IP), strings.Compare(a.Interface, b.Interface)) })
 	h.plan.Addresses = slices.Compact(h.plan.Addresses)
 	return h.plan, h.found

@@ -37,12 +37,16 @@ func (f Frontend) String() string {
 
 // Compare orders frontends by mark, family, address and protocol.
 func (f Frontend) Compare(other Frontend) int {
-	return cmp.Or(
-		cmp.Compare(f.Mark, other.Mark),
-		cmp.Compare(f.Family, other.Family),
-		f.Address.Compare(other.Address),
-		cmp.Compare(f.Protocol, other.Protocol),
-	)
+	switch {
+	case f.Mark != other.Mark:
+		return cmp.Compare(f.Mark, other.Mark)
+	case f.Family != other.Family:
+		return cmp.Compare(f.Family, other.Family)
+	case f.Address != other.Address:
+		return f.Address.Compare(other.Address)
+	default:
+		return cmp.Compare(f.Protocol, other.Protocol)
+	}
 }
 
 // Scheduling holds every field of an IPVS service that can be edited in place.

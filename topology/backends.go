@@ -2,6 +2,7 @@ package topology
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 )
 
@@ -13,9 +14,13 @@ func (r *resolver) resolveBackends(service *Service, o object) {
 		r.reportBackendsWithoutFrontend(o)
 		return
 	}
-	owner := subjectOf(o)
+	owner, weight := subjectOf(o), number[uint32](r.defaults, "weight")
 	service.Backends = make([]Backend, 0, len(o.Field("backends").Children))
 	for b := range o.each("backends") {
+		if backend, usual := usualBackend(b, weight); usual && service.Mark == 0 {
+			service.Backends = append(service.Backends, backend)
+			continue
+		}
 		who := owner.part(b)
 		check := r.resolveCheck(who, b.child("check"))
 		if r.waitsForAddress(who, b) || !r.require(who, b, "address") || b.damaged() {
@@ -37,6 +42,25 @@ func (r *resolver) resolveBackends(service *Service, o object) {
 		r.checkBackend(who, backend, service, o)
 		service.Backends = append(service.Backends, backend)
 	}
+}
+
+// usualBackend reads one that has only an address and perhaps a weight. That is
+// most of a large topology, and leaves nothing to check.
+func usualBackend(b object, weight uint32) (backend Backend, usual bool) {
+	backend = Backend{Name: b.Name, Weight: weight, Source: b.Node}
+	for _, field := range b.Children {
+		switch {
+		case !field.usable():
+			return backend, false
+		case field.Name == "address":
+			backend.Address, _ = netip.ParseAddr(field.Text)
+		case field.Name == "weight":
+			backend.Weight = parseNumber[uint32](field.Text)
+		default:
+			return backend, false
+		}
+	}
+	return backend, backend.Address.IsValid()
 }
 
 func (r *resolver) isExternal(n *Node) bool {

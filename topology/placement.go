@@ -314,6 +314,9 @@ func pinsOf(o object) []netip.Addr {
 	if !o.Field("vip").usable() {
 		return nil
 	}
+	if only, err := netip.ParseAddr(o.text("vip")); err == nil {
+		return []netip.Addr{only}
+	}
 	ranges, _ := parseAddressList(o.text("vip"), pinnedVIPs)
 	pins, _ := expand(ranges)
 	return pins

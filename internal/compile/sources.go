@@ -52,16 +52,27 @@ type layerFiles struct {
 // A fault in their content is left for the compilation to report; an error here
 // may pass by itself.
 func ReadFleet(inputs []source.Snapshot) (*Sources, error) {
-	return read(inputs, func(string) bool { return true }, true)
+	return read(inputs, &budget{}, func(string) bool { return true }, true)
 }
 
 // ReadHost reads what one host needs, so that no other host's layer can stop it.
 func ReadHost(inputs []source.Snapshot, host string) (*Sources, error) {
-	return read(inputs, func(name string) bool { return name == host }, false)
+	return new(Reader).Host(inputs, host)
 }
 
-func read(inputs []source.Snapshot, wantsHost func(string) bool, wantsPolicy bool) (*Sources, error) {
-	budget := &budget{}
+// A Reader does not read a file from git again if its last reading had the same one.
+type Reader struct {
+	known map[blob]*document
+}
+
+// Host is ReadHost.
+func (r *Reader) Host(inputs []source.Snapshot, host string) (*Sources, error) {
+	b := &budget{known: r.known, seen: map[blob]*document{}}
+	r.known = b.seen
+	return read(inputs, b, func(name string) bool { return name == host }, false)
+}
+
+func read(inputs []source.Snapshot, budget *budget, wantsHost func(string) bool, wantsPolicy bool) (*Sources, error) {
 	s := &Sources{hosts: map[string]*layerFiles{}, policy: &layerFiles{}}
 	hasRepository := inputs[0].Clusterf == nil
 	if hasRepository {

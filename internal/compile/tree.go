@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-git/go-git/v5/plumbing"
+
 	"github.com/vipsmith/vipsmith/internal/source"
 	"github.com/vipsmith/vipsmith/schema"
 	"github.com/vipsmith/vipsmith/topology"
@@ -31,6 +33,14 @@ type budget struct {
 	exceeded       *topology.Diagnostic
 	// unavailable is a failure that says nothing of the content.
 	unavailable error
+	// known holds the documents of the last reading, and seen, if set, takes this one's.
+	known, seen map[blob]*document
+}
+
+// blob is a file of a commit.
+type blob struct {
+	name string
+	hash plumbing.Hash
 }
 
 func (b *budget) spend(name string, size, entries int64) bool {
@@ -137,8 +147,8 @@ func (t *tree) list(dir string) *listing {
 		case entry.IsDir():
 			l.subdirectories = append(l.subdirectories, entry.Name())
 		case path.Ext(name) == ".cue":
-			if content := t.read(name, &l.found); content != nil {
-				l.documents = append(l.documents, newDocument(name, content))
+			if d := t.document(name, entry, &l.found); d != nil {
+				l.documents = append(l.documents, d)
 			}
 		case entry.Type()&fs.ModeSymlink != 0 && t.mayHideDocuments(name):
 			l.links = append(l.links, entry.Name())
@@ -160,6 +170,26 @@ func (t *tree) mayHideDocuments(link string) bool {
 	}
 	target, err := fs.Stat(t.files, link)
 	return err != nil || target.IsDir()
+}
+
+// document returns nil for one that cannot be read.
+func (t *tree) document(name string, entry fs.DirEntry, found *topology.Diagnostics) *document {
+	key := blob{name: name}
+	// A link's own hash says nothing of the file that it leads to.
+	file, inGit := entry.(interface{ Hash() plumbing.Hash })
+	if inGit = inGit && entry.Type().IsRegular(); inGit {
+		key.hash = file.Hash()
+	}
+	d := t.budget.known[key]
+	if d != nil {
+		t.budget.spend(t.prefix+name, int64(len(d.content)), 0)
+	} else if content := t.read(name, found); content != nil {
+		d = newDocument(name, content)
+	}
+	if inGit && t.budget.seen != nil {
+		t.budget.seen[key] = d
+	}
+	return d
 }
 
 // optional returns nil, and reports nothing, for a file that is not there.

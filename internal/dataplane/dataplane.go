@@ -192,18 +192,22 @@ func (r *Report) fail(err error) {
 }
 
 // record notes each operation as a change or as a failure.
-func record[O fmt.Stringer](r *Report, operations []O, err error) {
+func record[O any, P interface {
+	*O
+	fmt.Stringer
+}](r *Report, operations []O, err error) {
 	failures := kernel.Failures(err)
 	if err != nil && len(failures) == 0 {
 		r.fail(err)
 		return
 	}
-	for i, operation := range operations {
+	r.Changes = slices.Grow(r.Changes, len(operations))
+	for i := range operations {
 		if len(failures) > 0 && failures[0].Index == i {
 			r.fail(failures[0])
 			failures = failures[1:]
 		} else {
-			r.Changes = append(r.Changes, operation)
+			r.Changes = append(r.Changes, P(&operations[i]))
 		}
 	}
 }

@@ -35,8 +35,7 @@ func (v *IPVS) Apply(ctx context.Context, operations []reconcile.Operation) erro
 }
 
 func (v *IPVS) applyBatch(operations []reconcile.Operation, outcomes []error) {
-	var requests []*nl.NetlinkRequest
-	var origins []int
+	requests, origins := make([]*nl.NetlinkRequest, 0, len(operations)), make([]int, 0, len(operations))
 	for i, operation := range operations {
 		var request *nl.NetlinkRequest
 		if request, outcomes[i] = encodeOperation(v.family, operation); outcomes[i] == nil {
@@ -51,8 +50,8 @@ func (v *IPVS) applyBatch(operations []reconcile.Operation, outcomes []error) {
 		return err == nil && len(daemons) > 0
 	})
 	for i, err := range v.socket.write(requests...) {
-		if operation := operations[origins[i]]; err != nil && !alreadyGone(operation, err) {
-			outcomes[origins[i]] = explainRefusal(operation, err, syncs)
+		if origin := origins[i]; err != nil && !alreadyGone(operations[origin], err) {
+			outcomes[origin] = explainRefusal(operations[origin], err, syncs)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 
 	"github.com/vishvananda/netlink/nl"
+	"golang.org/x/sys/unix"
 
 	"github.com/vipsmith/vipsmith/reconcile"
 	"github.com/vipsmith/vipsmith/render"
@@ -31,14 +32,48 @@ var commands = map[reconcile.Kind]uint8{
 	reconcile.DeleteDestination: commandDeleteDestination,
 }
 
-func genericRequest(family uint16, command uint8, flags int, attributes ...*nl.RtAttr) *nl.NetlinkRequest {
+func genericRequest(family uint16, command uint8, flags int, attributes ...interface{ Serialize() []byte }) *nl.NetlinkRequest {
+	const usualSize = 128
 	request := nl.NewNetlinkRequest(int(family), flags)
 	// Not nl.Genlmsg, which fills the reserved bytes with whatever follows it in memory.
-	request.AddRawData([]byte{command, 1, 0, 0})
+	request.RawData = append(make([]byte, 0, usualSize), command, 1, 0, 0)
 	for _, attribute := range attributes {
 		request.AddRawData(attribute.Serialize())
 	}
 	return request
+}
+
+// nest is an attribute that holds others. It stands in for nl.RtAttr, whose
+// allocations took longer than the kernel did to load a large table.
+type nest []byte
+
+func newNest(kind uint16) *nest {
+	n := append(make(nest, 0, 96), 0, 0)
+	n = binary.NativeEndian.AppendUint16(n, kind)
+	return &n
+}
+
+func (n *nest) add(kind uint16, value ...byte) {
+	*n = binary.NativeEndian.AppendUint16(*n, uint16(unix.NLA_HDRLEN+len(value)))
+	*n = append(binary.NativeEndian.AppendUint16(*n, kind), value...)
+	for len(*n)%unix.NLA_ALIGNTO != 0 {
+		*n = append(*n, 0)
+	}
+}
+
+func (n *nest) add16(kind, value uint16) {
+	n.add(kind, binary.NativeEndian.AppendUint16(make([]byte, 0, 2), value)...)
+}
+
+func (n *nest) add32(kind uint16, value uint32) {
+	n.add(kind, binary.NativeEndian.AppendUint32(make([]byte, 0, 4), value)...)
+}
+
+func (n *nest) addPort(kind, port uint16) { n.add(kind, byte(port>>8), byte(port)) }
+
+func (n *nest) Serialize() []byte {
+	binary.NativeEndian.PutUint16(*n, uint16(len(*n)))
+	return *n
 }
 
 // encodeOperation refuses what the kernel would store as something else, or
@@ -52,33 +87,35 @@ func encodeOperation(family uint16, operation reconcile.Operation) (*nl.NetlinkR
 	if err != nil {
 		return nil, err
 	}
-	attributes := []*nl.RtAttr{service}
+	var destination *nest
 	switch command {
 	case commandNewService, commandSetService:
 		err = encodeScheduling(service, operation.Scheduling, operation.Frontend.Family)
 	case commandNewDestination, commandSetDestination, commandDeleteDestination:
-		var destination *nl.RtAttr
 		destination, err = encodeDestinationAddress(operation.Destination.Address)
 		if err == nil && command != commandDeleteDestination {
 			err = encodeForwarding(destination, operation.Destination, operation.Frontend.Family)
 		}
-		attributes = append(attributes, destination)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return genericRequest(family, command, 0, attributes...), nil
+	request := genericRequest(family, command, 0)
+	if request.AddRawData(service.Serialize()); destination != nil {
+		request.AddRawData(destination.Serialize())
+	}
+	return request, nil
 }
 
-func encodeFrontend(frontend render.Frontend) (*nl.RtAttr, error) {
+func encodeFrontend(frontend render.Frontend) (*nest, error) {
 	family, err := families.number(frontend.Family)
 	if err != nil {
 		return nil, err
 	}
-	service := nl.NewRtAttr(attrService, nil)
-	service.AddRtAttr(serviceFamily, nl.Uint16Attr(family))
+	service := newNest(attrService)
+	service.add16(serviceFamily, family)
 	if frontend.Mark != 0 {
-		service.AddRtAttr(serviceMark, nl.Uint32Attr(frontend.Mark))
+		service.add32(serviceMark, frontend.Mark)
 		return service, nil
 	}
 	protocol, err := protocols.number(frontend.Protocol)
@@ -89,13 +126,13 @@ func encodeFrontend(frontend render.Frontend) (*nl.RtAttr, error) {
 	if !isPlain(address) || topology.FamilyOf(address) != frontend.Family {
 		return nil, fmt.Errorf("%s is not a plain %s address", address, frontend.Family)
 	}
-	service.AddRtAttr(serviceProtocol, nl.Uint16Attr(protocol))
-	service.AddRtAttr(serviceAddress, address.AsSlice())
-	service.AddRtAttr(servicePort, nl.BEUint16Attr(frontend.Address.Port()))
+	service.add16(serviceProtocol, protocol)
+	service.add(serviceAddress, address.AsSlice()...)
+	service.addPort(servicePort, frontend.Address.Port())
 	return service, nil
 }
 
-func encodeScheduling(service *nl.RtAttr, scheduling render.Scheduling, family topology.Family) error {
+func encodeScheduling(service *nest, scheduling render.Scheduling, family topology.Family) error {
 	switch {
 	case scheduling.Scheduler == "" || len(scheduling.Scheduler) > longestModuleName:
 		return fmt.Errorf("a scheduler's name has 1 to %d characters", longestModuleName)
@@ -116,12 +153,12 @@ func encodeScheduling(service *nl.RtAttr, scheduling render.Scheduling, family t
 		flags |= flagOnePacket
 	}
 	// The second word is a mask: an edit keeps the flags that it leaves out.
-	service.AddRtAttr(serviceFlags, binary.NativeEndian.AppendUint32(nl.Uint32Attr(flags), math.MaxUint32))
-	service.AddRtAttr(serviceScheduler, nl.ZeroTerminated(scheduling.Scheduler))
-	service.AddRtAttr(serviceTimeout, nl.Uint32Attr(scheduling.Persistence.Seconds))
-	service.AddRtAttr(serviceNetmask, netmask)
+	service.add(serviceFlags, binary.NativeEndian.AppendUint32(nl.Uint32Attr(flags), math.MaxUint32)...)
+	service.add(serviceScheduler, nl.ZeroTerminated(scheduling.Scheduler)...)
+	service.add32(serviceTimeout, scheduling.Persistence.Seconds)
+	service.add(serviceNetmask, netmask...)
 	if scheduling.Engine != "" {
-		service.AddRtAttr(serviceEngine, nl.ZeroTerminated(scheduling.Engine))
+		service.add(serviceEngine, nl.ZeroTerminated(scheduling.Engine)...)
 	}
 	return nil
 }
@@ -149,18 +186,18 @@ func encodeNetmask(persistence render.Persistence, family topology.Family) ([]by
 	}
 }
 
-func encodeDestinationAddress(address netip.AddrPort) (*nl.RtAttr, error) {
+func encodeDestinationAddress(address netip.AddrPort) (*nest, error) {
 	if !isPlain(address.Addr()) {
 		return nil, fmt.Errorf("%s is not a plain address", address.Addr())
 	}
-	destination := nl.NewRtAttr(attrDestination, nil)
-	destination.AddRtAttr(destinationFamily, nl.Uint16Attr(uint16(addressFamily(address.Addr()))))
-	destination.AddRtAttr(destinationAddress, address.Addr().AsSlice())
-	destination.AddRtAttr(destinationPort, nl.BEUint16Attr(address.Port()))
+	destination := newNest(attrDestination)
+	destination.add16(destinationFamily, uint16(addressFamily(address.Addr())))
+	destination.add(destinationAddress, address.Addr().AsSlice()...)
+	destination.addPort(destinationPort, address.Port())
 	return destination, nil
 }
 
-func encodeForwarding(attribute *nl.RtAttr, destination render.Destination, family topology.Family) error {
+func encodeForwarding(attribute *nest, destination render.Destination, family topology.Family) error {
 	tunnels := destination.Method == topology.MethodTunnel
 	switch {
 	case !tunnels && topology.FamilyOf(destination.Address.Addr()) != family:
@@ -174,17 +211,17 @@ func encodeForwarding(attribute *nl.RtAttr, destination render.Destination, fami
 	if err != nil {
 		return err
 	}
-	attribute.AddRtAttr(destinationMethod, nl.Uint32Attr(uint32(method)))
-	attribute.AddRtAttr(destinationWeight, nl.Uint32Attr(destination.Weight))
-	attribute.AddRtAttr(destinationUpperThreshold, nl.Uint32Attr(destination.MaxConnections))
-	attribute.AddRtAttr(destinationLowerThreshold, nl.Uint32Attr(destination.MinConnections))
+	attribute.add32(destinationMethod, uint32(method))
+	attribute.add32(destinationWeight, destination.Weight)
+	attribute.add32(destinationUpperThreshold, destination.MaxConnections)
+	attribute.add32(destinationLowerThreshold, destination.MinConnections)
 	if !tunnels {
 		return nil // an edit that leaves the tunnel options out resets them
 	}
 	return encodeTunnel(attribute, destination.Tunnel)
 }
 
-func encodeTunnel(attribute *nl.RtAttr, tunnel topology.Tunnel) error {
+func encodeTunnel(attribute *nest, tunnel topology.Tunnel) error {
 	if tunnel.Type == "gue" && tunnel.Port == 0 {
 		return errors.New("a gue tunnel needs a port")
 	}
@@ -196,9 +233,9 @@ func encodeTunnel(attribute *nl.RtAttr, tunnel topology.Tunnel) error {
 	if err != nil {
 		return err
 	}
-	attribute.AddRtAttr(destinationTunnelType, nl.Uint8Attr(uint8(kind)))
-	attribute.AddRtAttr(destinationTunnelPort, nl.BEUint16Attr(tunnel.Port))
-	attribute.AddRtAttr(destinationTunnelFlags, nl.Uint16Attr(checksum))
+	attribute.add(destinationTunnelType, uint8(kind))
+	attribute.addPort(destinationTunnelPort, tunnel.Port)
+	attribute.add16(destinationTunnelFlags, checksum)
 	return nil
 }
 

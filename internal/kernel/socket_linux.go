@@ -27,9 +27,9 @@ const (
 // socket is a netlink socket that can send many requests at once, which nl's
 // cannot, and that reuses its buffer. It is not safe for concurrent use.
 type socket struct {
-	conn     *nl.NetlinkSocket // nil once closed
-	page     []byte
-	sequence uint32
+	conn       *nl.NetlinkSocket // nil once closed
+	page, sent []byte
+	sequence   uint32
 	// batchSize requests can all fail without overflowing the receive buffer.
 	batchSize int
 	// unfinished is set while replies to an abandoned request may be queued.
@@ -112,12 +112,13 @@ func (s *socket) exchange(requests []*nl.NetlinkRequest, handle func(syscall.Net
 	}
 	s.unfinished = true
 	first := s.sequence + 1
-	var datagram []byte
+	datagram := s.sent[:0]
 	for _, request := range requests {
 		s.sequence++
 		request.Seq = s.sequence
 		datagram = append(datagram, request.Serialize()...)
 	}
+	s.sent = datagram
 	if err := unix.Sendto(s.conn.GetFd(), datagram, 0, &unix.SockaddrNetlink{Family: unix.AF_NETLINK}); err != nil {
 		return fmt.Errorf("send to the kernel: %w", err)
 	}

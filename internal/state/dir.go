@@ -127,26 +127,26 @@ func load[T any, R interface {
 	record
 }](d *Dir) (*T, error) {
 	value := R(new(T))
-	err := d.read(value.fileName(), value)
+	checksum, err := d.read(value.fileName(), value)
 	if errors.Is(err, fs.ErrNotExist) {
 		return new(T), nil
 	} else if err != nil {
 		return new(T), err
 	}
-	_, d.written[value.fileName()], _ = encode(value)
+	d.written[value.fileName()] = checksum
 	return value, nil
 }
 
-func (d *Dir) read(name string, value any) error {
+func (d *Dir) read(name string, value any) (checksum string, err error) {
 	path := filepath.Join(d.path, name)
 	content, err := os.ReadFile(path)
 	if err != nil {
-		return err
+		return "", err
 	}
-	if err := decode(content, value); err != nil {
-		return &fs.PathError{Op: "read", Path: path, Err: err}
+	if checksum, err = decode(content, value); err != nil {
+		return "", &fs.PathError{Op: "read", Path: path, Err: err}
 	}
-	return nil
+	return checksum, nil
 }
 
 // Lost reports whether a file that was saved has gone. Each is then written
@@ -220,7 +220,7 @@ func (d *Dir) SavePlan(plan *Plan) error {
 // LoadPlan reads the plan of a revision.
 func (d *Dir) LoadPlan(hash string) (*render.HostPlan, error) {
 	plan := &packedPlan{}
-	err := d.read(planFile(hash), plan)
+	_, err := d.read(planFile(hash), plan)
 	switch path := filepath.Join(d.path, planFile(hash)); {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, &fs.PathError{Op: "read", Path: path, Err: fmt.Errorf("%w: the file is gone", ErrDamaged)}

@@ -1,11 +1,13 @@
 package state
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // formatVersion is the version of every file in the directory.
@@ -37,22 +39,35 @@ func encode(value any) (content []byte, checksum string, err error) {
 		return nil, "", err
 	}
 	checksum = checksumOf(data)
-	return fmt.Appendf(nil, "{\"version\":%d,\"sha256\":%q,\"data\":%s}\n", formatVersion, checksum, data), checksum, nil
+	head := fmt.Appendf(nil, `{"version":%d,"sha256":%q,"data":`, formatVersion, checksum)
+	return slices.Concat(head, data, []byte("}\n")), checksum, nil
 }
 
-func decode(content []byte, value any) error {
-	var e envelope
-	err := json.Unmarshal(content, &e)
+// unwrap takes a file apart without parsing its data, if it is laid out as encode does it.
+func unwrap(content []byte) (e envelope, err error) {
+	head, rest, _ := bytes.Cut(content, []byte(`,"data":`))
+	data, ends := bytes.CutSuffix(rest, []byte("}\n"))
+	if ends && json.Unmarshal(append(bytes.Clone(head), '}'), &e) == nil && e.Version == formatVersion {
+		e.Data = data
+		return e, nil
+	}
+	err = json.Unmarshal(content, &e)
+	return e, err
+}
+
+// decode returns the checksum of what it has read.
+func decode(content []byte, value any) (string, error) {
+	e, err := unwrap(content)
 	switch {
 	case e.Version > formatVersion:
-		return fmt.Errorf("%w, in format version %d, and this one reads up to %d: upgrade vipsmith", ErrNewer, e.Version, formatVersion)
+		return "", fmt.Errorf("%w, in format version %d, and this one reads up to %d: upgrade vipsmith", ErrNewer, e.Version, formatVersion)
 	case err != nil:
-		return fmt.Errorf("%w: %w", ErrDamaged, err)
+		return "", fmt.Errorf("%w: %w", ErrDamaged, err)
 	case e.Version < 1 || e.Checksum != checksumOf(e.Data):
-		return fmt.Errorf("%w: its checksum is wrong", ErrDamaged)
+		return "", fmt.Errorf("%w: its checksum is wrong", ErrDamaged)
 	}
 	if err := json.Unmarshal(e.Data, value); err != nil {
-		return fmt.Errorf("%w: %w", ErrDamaged, err)
+		return "", fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
-	return nil
+	return e.Checksum, nil
 }

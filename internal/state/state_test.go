@@ -126,7 +126,8 @@ func TestNoChangedByteGoesUnnoticed(t *testing.T) {
 	for i := range content {
 		damaged := slices.Clone(content)
 		damaged[i] ^= 1
-		if got := (&Owned{}); decode(damaged, got) == nil && !reflect.DeepEqual(got, saved.Owned) {
+		got := &Owned{}
+		if _, err := decode(damaged, got); err == nil && !reflect.DeepEqual(got, saved.Owned) {
 			t.Fatalf("believed %s", damaged)
 		}
 	}
@@ -188,7 +189,7 @@ func FuzzDecode(f *testing.F) {
 		sealed := fmt.Appendf(nil, `{"version":1,"sha256":%q,"data":%s}`, checksumOf(data), data)
 		for _, content := range [][]byte{data, sealed} {
 			for _, value := range []any{&Owned{}, &Applied{}, &Orders{}, &Runtime{}, &Pods{}, &packedPlan{}} {
-				if err := decode(content, value); err != nil && !errors.Is(err, ErrDamaged) && !errors.Is(err, ErrNewer) {
+				if _, err := decode(content, value); err != nil && !errors.Is(err, ErrDamaged) && !errors.Is(err, ErrNewer) {
 					t.Fatalf("an error of neither kind: %v", err)
 				} else if err == nil {
 					_, _, err := encode(value)
