@@ -9,10 +9,6 @@ import (
 	"github.com/vipsmith/vipsmith/topology"
 )
 
-// podPrefix starts the name of a backend that Kubernetes supplies. No name in a
-// document can hold a colon.
-const podPrefix = "pod:"
-
 // Pods is what a service's endpoints need to become its backends.
 type Pods struct {
 	Method      topology.Method `json:"method"`
@@ -168,7 +164,7 @@ func (j *joiner) backend(endpoint Endpoint) (Backend, bool) {
 		return Backend{}, false
 	}
 	pod := Backend{
-		Name: podPrefix + cmp.Or(endpoint.Pod, endpoint.Address.String()), Address: netip.AddrPortFrom(endpoint.Address, port),
+		Name: topology.PodPrefix + cmp.Or(endpoint.Pod, endpoint.Address.String()), Address: netip.AddrPortFrom(endpoint.Address, port),
 		Method: settings.Method, Weight: settings.Weight,
 	}
 	pod.take(route, "", frontend.Address.Port())

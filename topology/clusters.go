@@ -6,6 +6,9 @@ import (
 	"strings"
 )
 
+// VRIDPlanConfigMap names the ConfigMap that holds a cluster's VRID plans.
+const VRIDPlanConfigMap = "vipsmith-vrid-plan"
+
 func (r *resolver) resolveClusters() {
 	for o := range r.root.each("clusters") {
 		configMap := o.child("configMap")
@@ -18,6 +21,10 @@ func (r *resolver) resolveClusters() {
 			},
 			Context: cmp.Or(o.text("context"), o.Name),
 			Source:  o.Node,
+		}
+		if cluster.ConfigMap.Name == VRIDPlanConfigMap {
+			r.found.Errorf(configMap.At("name"), "%s: the ConfigMap %q is for its VRID plans", subjectOf(o), VRIDPlanConfigMap).
+				Fix("give the neighbor ConfigMap another name")
 		}
 		r.clusters[o.Name] = cluster
 		r.topology.Clusters = append(r.topology.Clusters, cluster)

@@ -7,6 +7,9 @@ import (
 	"time"
 )
 
+// PodPrefix starts the name of a backend that Kubernetes supplies.
+const PodPrefix = "pod:"
+
 // The kernel has three scheduler flags, to which sh and mh give names.
 var schedulerFlagBits = map[string]uint8{
 	"flag-1": 1, "sh-fallback": 1, "mh-fallback": 1,
@@ -46,6 +49,7 @@ func (r *resolver) resolveBehavior(o object) *Service {
 	r.resolveTunnel(service, o.child("tunnel"))
 	r.resolveKubernetes(service, o.child("kubernetes"))
 	r.resolveBackends(service, o)
+	r.reservePodNames(service)
 	r.checkQuorum(service, o)
 	if service.SNAT && service.Method != MethodNAT && !slices.ContainsFunc(service.Backends, func(b Backend) bool { return b.Method == MethodNAT }) {
 		r.found.Warnf(o.At("snat"), "%s: snat applies only to backends reached by NAT, and the service's method is %q", who, service.Method).
@@ -132,6 +136,19 @@ func (r *resolver) resolveKubernetes(service *Service, o object) {
 	}
 	if p := kubernetesLabelName(service.Kubernetes.Name); p != nil && !o.has("name") {
 		r.found.Errorf(o.Position, "%s: %s", service, p.message).Fix("set kubernetes.name")
+	}
+}
+
+// reservePodNames keeps a pod from sharing its name, and so its health and overrides, with a backend.
+func (r *resolver) reservePodNames(service *Service) {
+	if service.Kubernetes == nil || !service.Kubernetes.Endpoints {
+		return
+	}
+	for _, backend := range service.Backends {
+		if strings.HasPrefix(backend.Name, PodPrefix) {
+			r.found.Errorf(backend.Source.Position, "%s: backend %q: names that start with %q are for its Kubernetes endpoints", service, backend.Name, PodPrefix).
+				Fix("rename the backend")
+		}
 	}
 }
 
