@@ -38,6 +38,7 @@ func TestKubePublish(t *testing.T) {
 		"dry-run":        dryRunWritesNothing,
 		"moves":          objectsFollowMoves,
 		"rivals":         clustersDoNotTakeEachOthersObjects,
+		"namesakes":      repositoriesMayShareAClusterName,
 		"failures":       clustersFailAlone,
 		"pool-services":  poolServicesFollowTheTopology,
 		"bad-sources":    lastGoodStateOutlastsBadSources,

@@ -31,6 +31,8 @@ const (
 	// keysAnnotation outlasts a hand edit, which takes a key from its field manager.
 	keysAnnotation    = recordPrefix + "keys"
 	createdAnnotation = recordPrefix + "created"
+	// namespaceAnnotation is the publisher's configMap.namespace, on an object that lies elsewhere.
+	namespaceAnnotation = recordPrefix + "namespace"
 )
 
 // A place is where an object is on its API server.
@@ -82,12 +84,14 @@ func dataOf(object *kube.Object) map[string]string {
 func keysOf(object *kube.Object) []string { return slices.Sorted(maps.Keys(dataOf(object))) }
 
 // withRecord returns what to apply in place of live, which may be nil.
-func withRecord(wanted, live *kube.Object, cluster string, p *plan) *kube.Object {
+func withRecord(wanted, live *kube.Object, c *cluster, p *plan) *kube.Object {
 	record := map[string]string{
 		commitAnnotation: p.Commit, digestAnnotation: digestOf(wanted), readAtAnnotation: p.ReadAt.UTC().Format(time.RFC3339Nano),
 	}
 	if wanted.GetKind() == configMapKind {
 		record[keysAnnotation] = strings.Join(keysOf(wanted), ",")
+	} else {
+		record[namespaceAnnotation] = c.Namespace
 	}
 	if live == nil || wasCreated(live) {
 		record[createdAnnotation] = "true"
@@ -102,10 +106,23 @@ func withRecord(wanted, live *kube.Object, cluster string, p *plan) *kube.Object
 	next := wanted.DeepCopy()
 	maps.Copy(record, wanted.GetAnnotations())
 	next.SetAnnotations(record)
-	labels := map[string]string{clusterLabel: idOf(cluster)}
+	labels := map[string]string{clusterLabel: idOf(c.Name)}
 	maps.Copy(labels, wanted.GetLabels())
 	next.SetLabels(labels)
 	return next
+}
+
+// homeOf returns the configMap.namespace of an object's publisher, or "" if none is recorded.
+func homeOf(live *kube.Object) string {
+	if live.GetKind() == configMapKind {
+		return live.GetNamespace()
+	}
+	return live.GetAnnotations()[namespaceAnnotation]
+}
+
+// owns needs more than the label, since another repository may have a cluster of this name.
+func (c *cluster) owns(live *kube.Object) bool {
+	return homeOf(live) == c.Namespace && live.GetLabels()[clusterLabel] == idOf(c.Name)
 }
 
 // hasContent reports whether live was last written with the wanted fields,

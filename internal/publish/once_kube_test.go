@@ -89,8 +89,8 @@ func objectsFollowMoves(f *fixture) {
 	f.equal(dataText(f.get(kube.ConfigMaps, f.name, "renamed")), aloneData)
 	f.server.Namespaces(f, f.name+"-next")
 	f.publish(0)
-	f.equal(dataText(f.get(kube.ConfigMaps, f.name, "renamed")), absent)
-	f.equal(planKeys(), "note")
+	f.equal(dataText(f.get(kube.ConfigMaps, f.name, "renamed")), aloneData)
+	f.equal(planKeys(), "east note")
 
 	f.push(`clusters: other: {}`)
 	f.contains(f.publish(1), `no cluster "HERE"`)
@@ -117,6 +117,33 @@ gateways: twin: {cluster: "Twin_", address: "1.0.0.7"}
 	f.push(twin)
 	f.publishAll(0)
 	f.equal(dataText(f.neighbors()), `{"gateway_host_ip":"1.0.0.7"}`)
+}
+
+// Publishing keeps no state, so two topologies in turn stand for two repositories.
+func repositoriesMayShareAClusterName(f *fixture) {
+	f.server.Namespaces(f, f.name+"-other")
+	east, web := pool("east", "192.0.2.0/24"), tied("web", "192.0.2.9", "51")
+	other := ownGateway + east + `clusters: "HERE": configMap: namespace: "HERE-other"` + "\n"
+	versions := func() string {
+		return f.kubectl("get", "configmap/"+neighborsName, "configmap/"+vridPlanName, "poolservice/web-east", "-o=jsonpath={.items[*].metadata.resourceVersion}")
+	}
+	f.push(alone + east + web)
+	f.publish(0)
+	before := versions()
+
+	f.push(other + web)
+	f.contains(f.publish(1), `poolservice HERE/web-east: it belongs to the publisher whose configMap.namespace is "HERE"`)
+	f.push(other + tied("api", "192.0.2.10", "52"))
+	f.contains(f.publish(0), "created poolservice HERE/api-east")
+	f.push(other)
+	f.contains(f.publish(0), "deleted poolservice HERE/api-east")
+	f.equal(versions(), before)
+
+	f.kubectl("annotate", "poolservices", "--selector", selectorOf(f.name), namespaceAnnotation+"-")
+	f.push(other + web)
+	f.contains(f.publish(0), "updated poolservice HERE/web-east")
+	f.push(other)
+	f.contains(f.publish(0), "deleted poolservice HERE/web-east")
 }
 
 func clustersFailAlone(f *fixture) {

@@ -89,11 +89,7 @@ func summarize(failures []error) error {
 
 func (p *pass) observe(ctx context.Context) error {
 	p.labelled = map[place]*kube.Object{}
-	// Other namespaces matter only after a move, so the right to list them is optional.
-	err := p.list(ctx, kube.Query{Resource: kube.ConfigMaps, MayLag: true})
-	if apierrors.IsForbidden(err) {
-		err = p.list(ctx, kube.Query{Resource: kube.ConfigMaps, Namespace: p.cluster.Namespace, MayLag: true})
-	}
+	err := p.list(ctx, kube.Query{Resource: kube.ConfigMaps, Namespace: p.cluster.Namespace, MayLag: true})
 	if err != nil {
 		return err
 	}

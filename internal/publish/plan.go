@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	vridPlanName = "vipsmith-vrid-plan"
+	vridPlanName = topology.VRIDPlanConfigMap
 	// maxConfigMapSize limits the sum of a ConfigMap's values.
 	maxConfigMapSize = 1 << 20
 )

@@ -2,7 +2,6 @@ package publish
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -17,7 +16,7 @@ func (p *pass) put(ctx context.Context, live, wanted *kube.Object) error {
 	if err := p.objection(live, wanted); err != nil {
 		return err
 	}
-	next := withRecord(wanted, live, p.cluster.Name, p.plan)
+	next := withRecord(wanted, live, p.cluster, p.plan)
 	result := outcome{place: placeOf(wanted), verb: update, difference: differenceOf(live, next)}
 	if live == nil {
 		result.verb = create
@@ -30,7 +29,7 @@ func (p *pass) put(ctx context.Context, live, wanted *kube.Object) error {
 // withdraw deletes an object that we created and nobody else keeps data in.
 // From any other it takes only our fields.
 func (p *pass) withdraw(ctx context.Context, live *kube.Object) error {
-	if live == nil || !wasApplied(live) || live.GetDeletionTimestamp() != nil || live.GetLabels()[clusterLabel] != idOf(p.cluster.Name) {
+	if live == nil || !wasApplied(live) || live.GetDeletionTimestamp() != nil || !p.cluster.owns(live) {
 		return nil
 	}
 	if err := p.checkNotNewer(live); err != nil {
@@ -93,18 +92,17 @@ func (p *pass) write(ctx context.Context, result outcome, live, next *kube.Objec
 
 // objection says why an object must stay as it is.
 func (p *pass) objection(live, wanted *kube.Object) error {
-	at := placeOf(wanted)
 	if size := sizeOf(dataOf(wanted)); size > maxConfigMapSize {
 		return fmt.Errorf("%d bytes are more than the 1 MiB that a ConfigMap holds: use fewer pools in the cluster, or share VRIDs with group", size)
-	}
-	if at.name == vridPlanName && p.plansInNeighborConfigMap() {
-		return errors.New("the neighbor ConfigMap cannot have the VRID plan's name: change configMap.name")
 	}
 	if live == nil {
 		return nil
 	}
 	if owner := p.rivalFor(live); owner != nil {
 		return fmt.Errorf("it belongs to cluster %q: check the kubeconfig context, and give clusters on one API server a configMap.namespace each; to take it over, remove its label %s", owner.Name, clusterLabel)
+	}
+	if p.isAnotherPublishers(live) {
+		return fmt.Errorf("it belongs to the publisher whose configMap.namespace is %q: to take it over, remove its annotation %s", homeOf(live), namespaceAnnotation)
 	}
 	if class := classOf(live); class != "" && class != classOf(wanted) && !wasApplied(live) {
 		return fmt.Errorf("it belongs to the load balancer class %q: delete it, or untie the service from Kubernetes", class)
@@ -115,9 +113,10 @@ func (p *pass) objection(live, wanted *kube.Object) error {
 	return p.checkNotNewer(live)
 }
 
-func (p *pass) plansInNeighborConfigMap() bool {
-	objects := p.cluster.Objects
-	return len(objects) > 1 && placeOf(objects[0]) == placeOf(objects[1])
+// isAnotherPublishers is false for an object that passes between two clusters of the plan.
+func (p *pass) isAnotherPublishers(live *kube.Object) bool {
+	home := homeOf(live)
+	return home != "" && home != p.cluster.Namespace && !slices.ContainsFunc(p.plan.Clusters, func(c *cluster) bool { return c.owns(live) })
 }
 
 func classOf(object *kube.Object) string {
