@@ -57,7 +57,7 @@ A FILE of - is standard input. What is not converted is reported by line: as
 	flags.StringVar(&f.out, "out", "", "write a layer into the new directory `DIR`, and print nothing but its files")
 	flags.BoolVar(&f.strict, "strict", false, "fail if anything is unsupported")
 	flags.StringArrayVar(&f.gateways, "gateway", nil, "keepalived: a host as `NAME=ADDRESS`; repeat it for each file, or for each host that shares one file")
-	flags.StringVar(&f.keepalived.Cluster, "cluster", "site", "keepalived: the `NAME` of the cluster and its pool")
+	flags.StringVar(&f.keepalived.Cluster, "cluster", "site", "keepalived: the `NAME` of the cluster and its pool; if given, it also starts the names that hold no address")
 	flags.StringVar(&f.keepalived.PasswordDir, "password-dir", "/etc/vipsmith", "keepalived: the `DIR` in which gateways will keep VRRP passwords")
 	flags.StringVar(&f.root, "root", "", "keepalived: the `DIR` that stands for / in includes")
 	return command
@@ -79,6 +79,7 @@ func (f *importFlags) check(flags *pflag.FlagSet, args []string) error {
 	case stdin >= 0 && slices.Contains(names[stdin+1:], "-"):
 		return usageErrorf("standard input can be read only once")
 	case kind == "keepalived":
+		f.keepalived.Qualify = flags.Changed("cluster")
 		return f.checkKeepalived(len(names))
 	}
 	return nil

@@ -21,13 +21,19 @@ func (s service) name() string {
 	switch frontend := first.Frontend; {
 	case first.Name != "":
 		return first.Name
-	case frontend.Mark != 0 && frontend.Family == topology.IPv6:
-		return fmt.Sprintf("mark-%d-ipv6", frontend.Mark)
 	case frontend.Mark != 0:
-		return fmt.Sprintf("mark-%d", frontend.Mark)
+		return first.MarkName()
 	default:
 		return PortName(frontend.Protocol, frontend.Address.Port()) + "-" + s.vips[0].String()
 	}
+}
+
+// MarkName names a service by its firewall mark.
+func (v Virtual) MarkName() string {
+	if v.Frontend.Family == topology.IPv6 {
+		return fmt.Sprintf("mark-%d-ipv6", v.Frontend.Mark)
+	}
+	return fmt.Sprintf("mark-%d", v.Frontend.Mark)
 }
 
 func (s service) node(name string, sharesRouter bool) *Node {

@@ -20,6 +20,9 @@ type Options struct {
 	Gateways []Gateway
 	// Cluster names the cluster, and starts the names of its pools.
 	Cluster string
+	// Qualify puts Cluster before each name that holds no address, since another
+	// site is likely to use it too, and layers merge by name.
+	Qualify bool
 	// PasswordDir is where the gateways will keep their VRRP passwords.
 	PasswordDir string
 	Include     Includer

@@ -60,7 +60,6 @@ func TestBadInputNamesItsLine(t *testing.T) {
 		{inVirtual("real_server 10.0.0.1 http { }"), "1.conf:2", "not a port"},
 		{inInstance(1, "<VIP>", ""), "1.conf:5", "not an IP address"},
 		{inInstance(256, "192.0.2.10", ""), "1.conf:3", "virtual_router_id"},
-		{inInstance(1, "192.0.2.2", ""), "1.conf:1", "is the address of gateway"},
 		{"virtual_server group none {\nreal_server 10.0.0.1 { }\n}", "1.conf:1", "no virtual_server_group"},
 		{"virtual_server_group g {\n192.0.2.9-1 80\n}", "1.conf:2", "not an IP address"},
 		{"virtual_server_group g {\n2001:db8::/64 80\n}", "1.conf:2", "more than"},

@@ -62,7 +62,7 @@ func (s *site) routers() []router {
 func (s *site) placeRouters() {
 	names := draft.Names{}
 	for _, r := range s.routers() {
-		floating := draft.Floating{At: r[0].at, Name: r[0].word(1), Addresses: s.claimVIPs(r)}
+		floating := draft.Floating{At: r[0].at, Name: s.qualified(draft.Name(r[0].word(1))), Addresses: s.claimVIPs(r)}
 		if !s.hasGateways {
 			for _, in := range r {
 				in.lose("without every gateway's address there is no pool, so nothing will hold its VIPs").
@@ -88,6 +88,11 @@ func (s *site) claimVIPs(r router) []netip.Addr {
 	var addresses []netip.Addr
 	for _, in := range r {
 		for _, v := range in.vips {
+			if owner := s.ownerOf(v.prefix.Addr()); owner != nil && s.hasGateways {
+				v.lose("it is the own address of gateway %q, so it will not fail over, and its virtual servers get no pool", owner.Name).
+					Fix("to keep it as a VIP, give the host another address, and name that one in --gateway")
+				continue
+			}
 			if _, taken := s.placements[v.prefix.Addr()]; taken {
 				v.lose("an instance with another VRID has this address, and keeps it")
 				continue
@@ -126,13 +131,11 @@ func (s *site) placeRouter(r router, addresses []netip.Addr) draft.Placement {
 	}
 	p := s.poolFor(settings, leader.at)
 	p.addresses, p.peers = append(p.addresses, addresses...), peers
-	return draft.Placement{Pool: p.name, VRID: leader.vrid, SyncGroup: leader.syncGroup, GatewaySelector: s.selector(slices.Compact(hosts))}
+	return draft.Placement{Pool: p.name, VRID: leader.vrid, SyncGroup: s.qualified(leader.syncGroup), GatewaySelector: s.selector(slices.Compact(hosts))}
 }
 
 func (s *site) settingsOf(in *instance) (poolSettings, []netip.Addr) {
-	peers := slices.DeleteFunc(slices.Clone(in.peers), func(peer netip.Addr) bool {
-		return slices.ContainsFunc(s.hosts, func(h *host) bool { return peer == h.Address || peer == h.Address6 })
-	})
+	peers := slices.DeleteFunc(slices.Clone(in.peers), func(peer netip.Addr) bool { return s.ownerOf(peer) != nil })
 	settings := poolSettings{adverts: in.adverts, foreignPeers: draft.AddressList(peers)}
 	if device := in.vips[0].device; device != in.link {
 		settings.link, settings.device = in.link, device
@@ -168,7 +171,7 @@ func (s *site) placeStaticAddresses() {
 			}
 			_, placed := s.placements[address]
 			switch {
-			case !v.prefix.IsSingleIP() || slices.ContainsFunc(s.hosts, lacksIt) || address == h.Address || address == h.Address6:
+			case !v.prefix.IsSingleIP() || slices.ContainsFunc(s.hosts, lacksIt) || s.ownerOf(address) != nil:
 				v.lose("the agent does not set up a host's own addresses")
 			case !s.hasGateways:
 				v.lose("without every gateway's address there is no pool, so nothing will hold it").Fix("give --gateway NAME=ADDRESS for each host")

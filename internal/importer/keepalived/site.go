@@ -51,6 +51,24 @@ func (s *site) document() *draft.Node {
 
 func (h *host) address() netip.Addr { return cmp.Or(h.Address, h.Address6) }
 
+// ownerOf returns the gateway whose own address this is, or nil.
+func (s *site) ownerOf(address netip.Addr) *host {
+	for _, h := range s.hosts {
+		if address == h.Address || address == h.Address6 {
+			return h
+		}
+	}
+	return nil
+}
+
+// qualified leaves an empty name empty.
+func (s *site) qualified(name string) string {
+	if !s.Qualify || name == "" {
+		return name
+	}
+	return draft.Name(s.Cluster + "-" + name)
+}
+
 // link is the interface of the host's first instance, which becomes the gateway's.
 func (h *host) link() string {
 	if len(h.instances) == 0 {
@@ -139,6 +157,12 @@ func (s *site) virtuals() []draft.Virtual {
 	for _, frontend := range order {
 		virtuals = append(virtuals, s.place(variants[frontend])...)
 	}
+	for i, v := range virtuals {
+		if v.Name == "" && v.Frontend.Mark != 0 {
+			v.Name = v.MarkName()
+		}
+		virtuals[i].Name = s.qualified(v.Name)
+	}
 	return virtuals
 }
 
@@ -149,7 +173,7 @@ func (s *site) place(variants []variant) []draft.Virtual {
 		virtuals := make([]draft.Virtual, len(variants))
 		for i, v := range variants {
 			virtuals[i] = v.Virtual
-			virtuals[i].Placement.GatewaySelector = s.selector(v.hosts)
+			virtuals[i].Placement.GatewaySelector = cmp.Or(s.selector(v.hosts), "cluster="+s.Cluster)
 		}
 		return virtuals
 	}

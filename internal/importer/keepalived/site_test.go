@@ -102,3 +102,23 @@ func TestParseGatewayRefusesWhatItCannotUse(t *testing.T) {
 		}
 	}
 }
+
+func TestAGatewaysOwnAddressStaysOutOfThePool(t *testing.T) {
+	service := strings.Replace(inReal(""), "192.0.2.10", "192.0.2.2", 1)
+	for name, c := range map[string]struct {
+		text, place string
+		routers     []string
+	}{
+		"alone":  {inInstance(1, "192.0.2.2", ""), "2.conf:5", nil},
+		"static": {"static_ipaddress { 192.0.2.2/32 }\n", "2.conf:1", nil},
+		"beside a VIP": {inInstance(1, "192.0.2.2\n192.0.2.30", ""), "2.conf:5",
+			[]string{"1 v2 eth0 priority=100 preempt=true unicast=false [{192.0.2.30 eth0}] [{b 192.0.2.3}]"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			result := runSite(t, twoGateways, c.text+service, c.text+service)
+			result.WantFinding(c.place, "unsupported: 192.0.2.2")
+			result.WantTable("a", "-A -t 192.0.2.2:80 -s wlc\n-a -t 192.0.2.2:80 -r 10.0.0.1:8080 -m -w 1")
+			wantRouters(t, result, "a", c.routers...)
+		})
+	}
+}
