@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/vipsmith/vipsmith/internal/compile"
 	"github.com/vipsmith/vipsmith/internal/importer/clusterf"
@@ -92,6 +93,8 @@ func (f *importFlags) checkKeepalived(files int) error {
 		return usageErrorf("%d files need %d --gateway flags, in the same order", files, files)
 	case options.Cluster != draft.Name(options.Cluster):
 		return usageErrorf("--cluster %q is not a valid name: use %q", options.Cluster, draft.Name(options.Cluster))
+	case len(validation.IsValidLabelValue(options.Cluster)) > 0:
+		return usageErrorf("--cluster %q does not fit in a selector: use at most 63 characters, and end with a letter or digit", options.Cluster)
 	case !path.IsAbs(options.PasswordDir):
 		return usageErrorf("--password-dir is a directory on the gateways: start it with /")
 	}
