@@ -1,5 +1,8 @@
 export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin:/sbin
 
+# One set of compiled packages then serves the linters, the binary and the tests.
+export CGO_ENABLED := 0
+
 # gcc and libc6-dev are for the race detector.
 PACKAGES := ca-certificates curl gcc git gnupg iproute2 ipvsadm keepalived libc6-dev nftables openssh-client openssl
 BENCH ?= .
@@ -9,12 +12,14 @@ WORKFLOWS = $(shell find $(wildcard .github examples) -path '*/workflows/*' \( -
 .PHONY: build test unit-tests kernel-tests kube-tests cross lint bench demo test-tools lint-tools clean
 
 build:
-	CGO_ENABLED=0 go build -trimpath -o bin/vipsmith ./cmd/vipsmith
+	go build -trimpath -o bin/vipsmith ./cmd/vipsmith
 
-test: unit-tests cross kube-tests kernel-tests
+# The tests spend much of their time waiting, and the cross builds take that up.
+test: test-tools
+	nice -n 19 $(MAKE) cross & cross=$$!; $(MAKE) unit-tests kube-tests kernel-tests; tests=$$?; wait $$cross && exit $$tests
 
 unit-tests: test-tools
-	go test -race ./...
+	CGO_ENABLED=1 go test -race ./...
 
 kernel-tests: test-tools
 	scripts/kernel-tests
@@ -25,8 +30,8 @@ kube-tests: test-tools
 	KERNEL_TESTS_ONLY=network scripts/kernel-tests -tags kube -run '^TestKube' ./e2e
 
 cross:
-	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/vipsmith
-	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go build -o /dev/null ./cmd/vipsmith
+	GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/vipsmith
+	GOOS=windows GOARCH=amd64 go build -o /dev/null ./cmd/vipsmith
 
 # Make looks a bare command up in the PATH that it started with; env uses the one above.
 lint: lint-tools

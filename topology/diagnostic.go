@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
-	"unicode"
+
+	"github.com/vipsmith/vipsmith/internal/prose"
 )
 
 // Position is a place in a file. Line and Column count from 1.
@@ -71,23 +71,9 @@ func (d *Diagnostic) String() string {
 		lines = append(lines, d.Hint)
 	}
 	for i, line := range lines {
-		lines[i] = escapeControls(line)
+		lines[i] = prose.Printable(line)
 	}
 	return strings.Join(lines, "\n\t")
-}
-
-// escapeControls keeps text from the repository, such as a file name, from
-// starting a new line or driving the terminal.
-func escapeControls(line string) string {
-	var escaped strings.Builder
-	for _, r := range line {
-		if unicode.IsPrint(r) {
-			escaped.WriteRune(r)
-		} else {
-			escaped.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return escaped.String()
 }
 
 // Diagnostics collects findings, so that one run can report them all.

@@ -12,8 +12,8 @@ import (
 
 	"github.com/vipsmith/vipsmith/agent"
 	"github.com/vipsmith/vipsmith/internal/control"
+	"github.com/vipsmith/vipsmith/internal/prose"
 	"github.com/vipsmith/vipsmith/internal/state"
-	"github.com/vipsmith/vipsmith/internal/status"
 )
 
 func stateDirFlag(flags *pflag.FlagSet, dir *string) {
@@ -57,17 +57,17 @@ func (r *remote) ask(ctx context.Context, request control.Request) (*control.Rep
 		return &control.Reply{}, err
 	}
 	for _, message := range reply.Messages {
-		fmt.Println(status.Printable(message))
+		fmt.Println(prose.Printable(message))
 	}
 	for _, warning := range reply.Warnings {
-		warn("%s", status.Printable(warning))
+		warn("%s", prose.Printable(warning))
 	}
 	if reply.Error == "" {
 		return reply, nil
 	}
 	lines := strings.Split(strings.ReplaceAll(reply.Error, "\t", "    "), "\n")
 	for i, line := range lines {
-		lines[i] = status.Printable(line)
+		lines[i] = prose.Printable(line)
 	}
 	return reply, errors.New(strings.Join(lines, "\n"))
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/vipsmith/vipsmith/internal/compile"
 	"github.com/vipsmith/vipsmith/internal/control"
 	"github.com/vipsmith/vipsmith/internal/explain"
+	"github.com/vipsmith/vipsmith/internal/prose"
 	"github.com/vipsmith/vipsmith/internal/state"
 	"github.com/vipsmith/vipsmith/internal/status"
 )
@@ -71,7 +72,7 @@ func (f *explainFlags) run(ctx context.Context, w *workspace, target string) err
 	fmt.Fprint(os.Stderr, fleet.Warnings)
 	report, err := explain.Explain(fleet, target)
 	if err != nil {
-		return errors.New(status.Printable(err.Error()))
+		return errors.New(prose.Printable(err.Error()))
 	}
 	if running != nil && running.Host == fleet.Host {
 		report.AddAgent(running, w.isAppliedBy(ctx, running))
@@ -113,7 +114,7 @@ func statusOfAgent(ctx context.Context, stateDir string) *status.Status {
 	}
 	// A socket's other failures, as on a system that has none, mean no agent if there is no state.
 	if _, missing := os.Stat(stateDir); !errors.Is(err, control.ErrNoAgent) && missing == nil {
-		warn("the agent's view is left out: %s", status.Printable(err.Error()))
+		warn("the agent's view is left out: %s", prose.Printable(err.Error()))
 	}
 	return nil
 }

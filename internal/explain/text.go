@@ -9,7 +9,6 @@ import (
 	"text/tabwriter"
 
 	"github.com/vipsmith/vipsmith/internal/prose"
-	"github.com/vipsmith/vipsmith/internal/status"
 )
 
 // place names the layer only if the file's path does not.
@@ -43,7 +42,7 @@ type printer struct{ *tabwriter.Writer }
 
 func (p printer) row(cells ...string) {
 	for i := range cells {
-		cells[i] = status.Printable(cells[i])
+		cells[i] = prose.Printable(cells[i])
 	}
 	fmt.Fprintln(p, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
 }

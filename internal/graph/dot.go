@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/vipsmith/vipsmith/internal/status"
+	"github.com/vipsmith/vipsmith/internal/prose"
 )
 
 var dotShapes = map[kind]string{
@@ -44,7 +44,7 @@ var dotEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "&", "&amp;")
 func dotLabel(lines ...string) string {
 	escaped := make([]string, len(lines))
 	for i, line := range lines {
-		escaped[i] = dotEscapes.Replace(status.Printable(line))
+		escaped[i] = dotEscapes.Replace(prose.Printable(line))
 	}
 	return `"` + strings.Join(escaped, `\n`) + `"`
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/vipsmith/vipsmith/internal/status"
+	"github.com/vipsmith/vipsmith/internal/prose"
 )
 
 var mermaidShapes = map[kind]string{
@@ -51,7 +51,7 @@ func mermaidText(text string) string {
 		return text
 	}
 	var escaped strings.Builder
-	for _, r := range status.Printable(text) {
+	for _, r := range prose.Printable(text) {
 		if unicode.IsLetter(r) || unicode.IsDigit(r) {
 			escaped.WriteRune(r)
 		} else {

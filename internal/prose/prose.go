@@ -1,4 +1,4 @@
-// Package prose words counts and lists for people.
+// Package prose words counts, lists and untrusted text for people.
 package prose
 
 import (

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/vipsmith/vipsmith/internal/kube"
-	"github.com/vipsmith/vipsmith/internal/status"
+	"github.com/vipsmith/vipsmith/internal/prose"
 )
 
 // A field is one key of a section, such as "metadata.labels".
@@ -128,10 +128,10 @@ func (d difference) String() string {
 			old, next = withoutCommonEnds(old, next)
 		}
 		for _, line := range old {
-			fmt.Fprintf(&text, "  - %s%s\n", prefix, status.Printable(line))
+			fmt.Fprintf(&text, "  - %s%s\n", prefix, prose.Printable(line))
 		}
 		for _, line := range next {
-			fmt.Fprintf(&text, "  + %s%s\n", prefix, status.Printable(line))
+			fmt.Fprintf(&text, "  + %s%s\n", prefix, prose.Printable(line))
 		}
 	}
 	return text.String()

@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/vipsmith/vipsmith/internal/kube"
-	"github.com/vipsmith/vipsmith/internal/status"
+	"github.com/vipsmith/vipsmith/internal/prose"
 )
 
 // Once publishes the sources as they are now. It fails if any cluster does,
@@ -43,7 +43,7 @@ func Once(ctx context.Context, config Config) error {
 		}
 		failed = append(failed, c.Name)
 		for line := range strings.SplitSeq(failures[i].Error(), "\n") {
-			fmt.Fprintf(config.Diagnostics, "%s: %s\n", c.Name, status.Printable(line))
+			fmt.Fprintf(config.Diagnostics, "%s: %s\n", c.Name, prose.Printable(line))
 		}
 	}
 	if len(failed) > 0 {

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/vipsmith/vipsmith/internal/prose"
-	"github.com/vipsmith/vipsmith/internal/status"
 )
 
 const (
@@ -107,11 +106,11 @@ var markup = regexp.MustCompile("[\\\\`*_\\[\\]<>&~|$#@]")
 // escaped is for our own words and for identifiers. Free text needs code, since
 // GitHub finds mentions and links even behind a backslash.
 func escaped(text string) string {
-	return markup.ReplaceAllString(shortened(status.Printable(text)), `\$0`)
+	return markup.ReplaceAllString(shortened(prose.Printable(text)), `\$0`)
 }
 
 func code(text string) string {
-	text = shortened(status.Printable(text))
+	text = shortened(prose.Printable(text))
 	fence := "`"
 	for strings.Contains(text, fence) {
 		fence += "`"

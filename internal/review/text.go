@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/vipsmith/vipsmith/internal/prose"
-	"github.com/vipsmith/vipsmith/internal/status"
 )
 
 // line is one line of a section. Its text is printable.
@@ -55,7 +54,7 @@ func appendLines(lines []line, changes []Change, indent string) []line {
 		if c.Action == changed {
 			for _, f := range c.Fields {
 				text := fmt.Sprintf("~ %s  %s: %s -> %s", indent, f.Name, cmp.Or(f.Before, "(none)"), cmp.Or(f.After, "(none)"))
-				lines = append(lines, line{changed, status.Printable(text)})
+				lines = append(lines, line{changed, prose.Printable(text)})
 			}
 		}
 		lines = appendLines(lines, c.Parts, indent+"  ")
@@ -80,9 +79,9 @@ func word(text string) string {
 
 func (b Base) String() string {
 	if b.Commit == "" {
-		return status.Printable(b.Ref)
+		return prose.Printable(b.Ref)
 	}
-	return status.Printable(fmt.Sprintf("%s (%.12s %q)", b.Ref, b.Commit, b.Subject))
+	return prose.Printable(fmt.Sprintf("%s (%.12s %q)", b.Ref, b.Commit, b.Subject))
 }
 
 func (r *Report) summary() string {
@@ -105,7 +104,7 @@ var colors = map[string]string{added: "32", changed: "33", removed: "31"}
 func (r *Report) WriteText(w io.Writer, colored bool) error {
 	out := bufio.NewWriter(w)
 	say := func(style, text string) {
-		if text = status.Printable(text); colored && style != "" {
+		if text = prose.Printable(text); colored && style != "" {
 			text = "\x1b[" + style + "m" + text + "\x1b[0m"
 		}
 		fmt.Fprintln(out, text)

@@ -8,25 +8,11 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/vipsmith/vipsmith/internal/health"
+	"github.com/vipsmith/vipsmith/internal/prose"
 	"github.com/vipsmith/vipsmith/internal/vrrp"
 )
-
-// Printable keeps text from a repository, a backend or an operator on one line,
-// and from driving the terminal.
-func Printable(text string) string {
-	var escaped strings.Builder
-	for _, r := range text {
-		if unicode.IsPrint(r) {
-			escaped.WriteRune(r)
-		} else {
-			escaped.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return escaped.String()
-}
 
 // table prints aligned columns.
 type table struct {
@@ -36,7 +22,7 @@ type table struct {
 
 func (t table) row(cells ...string) {
 	for i := range cells {
-		cells[i] = Printable(cells[i])
+		cells[i] = prose.Printable(cells[i])
 	}
 	fmt.Fprintln(t, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
 }
