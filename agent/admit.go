@@ -37,7 +37,6 @@ func (a *agent) consider(ctx context.Context, result pollResult) {
 	if a.report.Rejected == nil {
 		a.report.LastSuccess = new(time.Now())
 	}
-	a.progress.untidy = a.progress.untidy || result.Evaluations > 0
 }
 
 func (a *agent) noteAttempt(result pollResult) {
@@ -74,7 +73,12 @@ func (a *agent) admit(ctx context.Context) {
 	}
 	a.report.Rejected = nil
 	if c.Revision.Same(a.applied.Current()) {
+		if a.inForce == nil && a.plan != nil {
+			// The restored plan is equal to this one, which the poller keeps anyway.
+			a.follow(ctx, c.Value.HostPlan)
+		}
 		a.inForce = c
+		c.Value.Shed()
 		a.report.Held, a.orders.Removal, a.orders.Rollback = nil, nil, nil
 		a.noteWarnings(c.Warnings)
 		a.saveOrdersQuietly()

@@ -58,6 +58,7 @@ type agent struct {
 	published atomic.Pointer[view]
 	heartbeat atomic.Pointer[time.Time]
 	traffic   trafficReader
+	heap      heap
 }
 
 // open takes the state directory. With peek, it leaves that to a running agent.
@@ -88,6 +89,7 @@ func open(config Config, peek bool) (_ *agent, err error) {
 		}
 		a.dir, a.config.Git.CacheDir = dir, filepath.Join(config.StateDir, "git")
 	}
+	defer a.heap.burst()()
 	return a, a.load()
 }
 
@@ -103,7 +105,7 @@ func start(ctx context.Context, config Config, once bool) (*agent, error) {
 	}
 	a.failover.soleOnly = once
 	a.restore(ctx)
-	if a.poller, err = newPoller(a.config); err != nil {
+	if a.poller, err = newPoller(a.config, &a.heap); err != nil {
 		a.close()
 		return nil, err
 	}
@@ -144,6 +146,7 @@ func (a *agent) close() {
 	a.traffic.close()
 	a.dataplane.Close()
 	a.dir.Close()
+	a.heap.tidy()
 }
 
 // Run keeps the host equal to the sources until the context ends. It fails only

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"slices"
 	"time"
 
@@ -44,8 +43,6 @@ type progress struct {
 
 	unsavedRuntime bool
 	runtimeSaved   time.Time
-	// untidy is set after work that takes far more memory than serving does.
-	untidy bool
 	// guarded is the revision for which the removal guard last counted.
 	guarded *state.Revision
 }
@@ -71,7 +68,9 @@ func (a *agent) converge(ctx context.Context, d depth) {
 			drift = append(drift, operation)
 		}
 		const largeTable = 500
-		d, a.progress.untidy = max(d, wholeHost), a.progress.untidy || len(a.plan.Services) >= largeTable
+		if d = max(d, wholeHost); len(a.plan.Services) >= largeTable {
+			a.heap.noteGarbage()
+		}
 	}
 	if a.progress.planIsNew || a.checks == nil {
 		a.watch()
@@ -192,10 +191,7 @@ func (a *agent) tend(ctx context.Context) {
 	if a.progress.unsavedRuntime && now.Sub(a.progress.runtimeSaved) >= 2*tick {
 		a.saveRuntime()
 	}
-	if a.progress.untidy {
-		a.progress.untidy = false
-		go debug.FreeOSMemory()
-	}
+	a.heap.tidy()
 }
 
 func isDue(deadline time.Time) bool {
@@ -214,12 +210,7 @@ func (a *agent) resaveIfLost() {
 	}
 	var err error
 	if a.committed != nil {
-		var plan *state.Plan
-		if plan, err = state.Seal(a.committed); err == nil {
-			// An earlier release may have saved the same plan under another hash.
-			plan.Hash = a.applied.Current().Plan
-			err = a.dir.SavePlan(plan)
-		}
+		err = a.dir.SavePlan(&state.Plan{HostPlan: a.committed, Hash: a.applied.Current().Plan})
 	}
 	err = errors.Join(err, a.dir.Save(a.applied), a.dir.Save(&a.orders))
 	a.dataplane.Resave()

@@ -17,7 +17,7 @@ type (
 	pollResult = poll.Result[*state.Plan]
 )
 
-func newPoller(config Config) (*poller, error) {
+func newPoller(config Config, heap *heap) (*poller, error) {
 	var reader compile.Reader
 	return poll.New(poll.Options[*state.Plan]{
 		Sources: config.Sources, Git: config.Git, Interval: config.Interval, Signal: config.Poll,
@@ -26,6 +26,7 @@ func newPoller(config Config) (*poller, error) {
 			return reader.Host(snapshots, config.Host)
 		},
 		Compile: func(ctx context.Context, compiler *compile.Compiler, sources *compile.Sources) (*state.Plan, string, topology.Diagnostics, error) {
+			defer heap.burst()()
 			plan, warnings, err := compiler.Host(ctx, sources, config.Host)
 			if err != nil {
 				return nil, "", nil, err

@@ -92,17 +92,17 @@ func (f *figures) measureAgent(b *testing.B, s *site) {
 	var agent runningAgent
 	f.start = append(f.start, timeUntil(b, host, s.work, s.work.services-1, func() { agent = s.start(b, host) }))
 	agent.sync()
+	before := agent.counters().Writes
 	for range changesPerRound {
-		before := agent.counters().Writes
 		s.work.reweigh(b, s.repository.Dir)
 		s.repository.Commit("Change a weight")
 		f.measureChange(b, host, s.work, agent.Process)
-		if agent.sync(); agent.counters().Writes != before+1 {
-			b.Errorf("%d writes for one weight", agent.counters().Writes-before)
-		}
 	}
 	awaitIdle(b)
 	f.memory = append(f.memory, memoryOfFamily(agent.Pid))
+	if writes := agent.counters().Writes - before; writes != changesPerRound {
+		b.Errorf("%d writes for %d weights", writes, changesPerRound)
+	}
 }
 
 // BenchmarkTable times the standard fleet's way into the kernel beside keepalived's.
@@ -129,23 +129,23 @@ func BenchmarkTable(b *testing.B) {
 	}
 }
 
-// measureRestart also samples the memory while the agent keeps reading the table for drift.
+// measureRestart also samples the memory while the agent polls and looks for drift at its usual pace.
 func (s *site) measureRestart(b *testing.B) {
 	host := lab.NewHost(b, "gw")
 	first := s.start(b, host)
 	first.sync()
 	succeed(b, first.Kill())
 	_ = first.Wait()
-	agent := s.start(b, host, "--resync", "2s")
+	agent := s.start(b, host, "--resync", "30s", "--interval", "15s")
 	agent.sync()
 	s.repository.Write("hosts/other/layer.cue", "package topology")
 	s.repository.Commit("Change another host")
 	agent.sync()
 	var memory samples
-	for range 30 {
+	for range 75 {
 		time.Sleep(time.Second)
 		memory = append(memory, memoryOf(agent.Pid))
 	}
 	report("writes for a restart and a commit for another host: %d", agent.counters().Writes)
-	report("resident memory while looking for drift: %s MB", memory)
+	report("steady resident memory: %s MB", memory)
 }

@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"syscall"
@@ -90,6 +91,10 @@ func (f *agentFlags) run(command *cobra.Command) (err error) {
 	c.ReportSysctls, c.NoConnectionSync = *f.sysctls == "report", !f.connectionSync
 	c.Poll, c.Output, c.Logger = hangups, os.Stdout, f.log.logger()
 	if !f.once {
+		// Nearly all of an agent's heap is long-lived, and by default as much again would be garbage.
+		if os.Getenv("GOGC") == "" {
+			debug.SetGCPercent(25)
+		}
 		return agent.Run(command.Context(), c)
 	}
 	err = agent.Once(command.Context(), c)

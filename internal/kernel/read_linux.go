@@ -30,6 +30,7 @@ func (v *IPVS) Table(ctx context.Context) (render.Table, error) {
 	var table render.Table
 	err := v.readAll(ctx, func(service *attributes, destinations []*attributes) {
 		entry := render.VirtualService{Frontend: decodeFrontend(service), Scheduling: decodeScheduling(service)}
+		entry.Destinations = slices.Grow(entry.Destinations, len(destinations))
 		for _, destination := range destinations {
 			entry.Destinations = append(entry.Destinations, decodeDestination(destination))
 		}

@@ -18,7 +18,8 @@ import (
 )
 
 // Evaluate returns the values that schema.Evaluate would, or nil if the files
-// hold anything but plain data, or more than so many values.
+// hold anything but plain data, or more than so many values. The files must never
+// change afterwards.
 func Evaluate(files schema.Files, dir string, mostValues int) *topology.Node {
 	if content, has := files[schema.ModuleFile]; has && !isPlainModule(content) {
 		return nil

@@ -3,6 +3,7 @@ package literal
 import (
 	"strings"
 	"unicode/utf8"
+	"unsafe"
 
 	"github.com/vipsmith/vipsmith/schema"
 	"github.com/vipsmith/vipsmith/topology"
@@ -22,7 +23,8 @@ type scanner struct {
 }
 
 func newScanner(file string, content []byte, budget int) *scanner {
-	return &scanner{file: file, text: string(content), line: 1, budget: budget}
+	// The values share the file's memory, which its reader keeps anyway.
+	return &scanner{file: file, text: unsafe.String(unsafe.SliceData(content), len(content)), line: 1, budget: budget}
 }
 
 // peek returns 0 at the end of the text.

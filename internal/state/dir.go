@@ -214,8 +214,20 @@ func (d *Dir) SavePlan(plan *Plan) error {
 	if d.readOnly {
 		return nil
 	}
-	return d.write(planFile(plan.Hash), plan.content)
+	defer plan.Shed()
+	content := plan.content
+	if content == nil {
+		sealed, err := Seal(plan.HostPlan)
+		if err != nil {
+			return err
+		}
+		content = sealed.content
+	}
+	return d.write(planFile(plan.Hash), content)
 }
+
+// Shed frees the encoded form, which a later SavePlan makes anew.
+func (p *Plan) Shed() { p.content = nil }
 
 // LoadPlan reads the plan of a revision.
 func (d *Dir) LoadPlan(hash string) (*render.HostPlan, error) {
