@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"syscall"
 	"testing"
@@ -34,8 +33,6 @@ const (
 // BenchmarkFailover times the way from a signal to the master to the VIP's
 // arrival on a backup of priority 100. By the protocol that takes 261 to 361 ms
 // after a crash, depending on when the last advert left, and 61 ms otherwise.
-//
-//	scripts/kernel-tests -tags bench -run '^$' -bench Failover -benchtime 20x ./bench
 func BenchmarkFailover(b *testing.B) {
 	lab.RequirePrograms(b, "keepalived")
 	for _, c := range []struct {
@@ -50,16 +47,13 @@ func BenchmarkFailover(b *testing.B) {
 		{"handover/vipsmith", vipsmithSpeaker, syscall.SIGUSR1},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			var times []float64
-			for b.Loop() {
+			var milliseconds samples
+			for i := range time.Duration(20) {
 				// Successive signals fall all over the interval.
-				phase := time.Duration(len(times)) * failoverInterval * 37 / 100 % failoverInterval
-				times = append(times, timeFailover(b, c.daemon, c.signal, phase).Seconds()*1000)
+				phase := i * failoverInterval * 37 / 100 % failoverInterval
+				milliseconds = append(milliseconds, timeFailover(b, c.daemon, c.signal, phase).Seconds()*1000)
 			}
-			slices.Sort(times)
-			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(times[len(times)/2], "median-ms")
-			b.ReportMetric(times[len(times)-1], "worst-ms")
+			report("failover, %s: %s ms", c.name, milliseconds)
 		})
 	}
 }
@@ -163,7 +157,7 @@ func TestSpeakVRRP(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer speaker.Close()
+	defer speaker.Leave()
 	err = speaker.Apply([]vrrp.Router{{
 		VRID: 1, Family: topology.IPv4, Version: 3, Interface: "eth0", VIPs: []render.Address{{IP: netip.MustParseAddr(failoverVIP)}},
 		Priority: uint8(priority), Interval: failoverInterval, Preempt: true, Ready: true,

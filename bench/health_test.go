@@ -27,8 +27,8 @@ const (
 	serveBackendsVariable = "VIPSMITH_BENCH_SERVE_BACKENDS"
 )
 
-// BenchmarkHealthChecks runs 10,000 distinct TCP checks every 2 s. One iteration
-// is one interval. At the end it makes the same connections in a bare loop of
+// BenchmarkHealthChecks runs 10,000 distinct TCP checks every 2 s, for ten
+// intervals. At the end it makes the same connections in a bare loop of
 // system calls, as a floor for any checker, and has keepalived do the same work.
 func BenchmarkHealthChecks(b *testing.B) {
 	addresses := startCheckedBackends(b, exec.Command)
@@ -44,9 +44,7 @@ func BenchmarkHealthChecks(b *testing.B) {
 	time.Sleep(2 * checkInterval)
 
 	warm, cpuBefore, began := monitor.Counters(), checkerCPU(b), time.Now()
-	for b.Loop() {
-		time.Sleep(checkInterval)
-	}
+	time.Sleep(10 * checkInterval)
 	total, cpu, elapsed := monitor.Counters(), checkerCPU(b)-cpuBefore, time.Since(began)
 	monitor.Close()
 	if total.Failures > 0 || total.Skipped > 0 {
@@ -57,7 +55,6 @@ func BenchmarkHealthChecks(b *testing.B) {
 	connectBare(b, addresses)
 	floor := (checkerCPU(b) - cpuBefore).Seconds() / float64(len(addresses))
 	probes := float64(total.Probes - warm.Probes)
-	b.ReportMetric(0, "ns/op")
 	report("checks: %.0f a second, %d late, %.0f%% of a core, %.0f µs each; bare loop: %.0f µs",
 		probes/elapsed.Seconds(), total.Late, 100*cpu.Seconds()/elapsed.Seconds(), 1e6*cpu.Seconds()/probes, 1e6*floor)
 	theirCPU, theirProbes := keepalivedChecks(b, elapsed)

@@ -1,4 +1,4 @@
-//go:build bench && kube && linux
+//go:build bench && kube && network && linux
 
 package bench
 
@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/vipsmith/vipsmith/internal/gittest"
 	"github.com/vipsmith/vipsmith/internal/kubetest"
@@ -33,15 +34,17 @@ func BenchmarkPublish(b *testing.B) {
 	}
 	measure := func(name string, prepare func(), line string, count int) {
 		b.Run(name, func(b *testing.B) {
-			for b.Loop() {
-				b.StopTimer()
+			var seconds samples
+			for range 3 {
 				prepare()
-				b.StartTimer()
+				started := time.Now()
 				output, err := binary.Command(repository.Dir, "publish", "--source", repository.URL(), "--kubeconfig", kubeconfig).CombinedOutput()
 				if err != nil || strings.Count(string(output), line) != count {
 					b.Fatalf("%v, want %q %d times in\n%s", err, line, count, output)
 				}
+				seconds = append(seconds, time.Since(started).Seconds())
 			}
+			report("publish, %s: %s s", name, seconds)
 		})
 	}
 	moveEveryGateway()
