@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"syscall"
 	"testing"
 	"time"
 
@@ -18,6 +17,7 @@ import (
 const runs = 5
 
 // cost is the wall time of a command, and the peak memory of all its processes.
+// That is sampled, because the kernel's own peak counts this process's before the exec.
 type cost struct {
 	seconds, memory samples
 }
@@ -32,14 +32,13 @@ func (c *cost) measure(b *testing.B, dir, program string, args ...string) {
 	go func() { ended <- command.Wait() }()
 	for {
 		select {
-		case <-time.After(50 * time.Millisecond):
+		case <-time.After(5 * time.Millisecond):
 			peak = max(peak, memoryOfFamily(command.Process.Pid))
 		case err := <-ended:
 			if err != nil {
 				b.Fatalf("%s: %v\n%.2000s", command, err, &output)
 			}
-			largest := float64(command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) * 1024 / 1e6
-			c.seconds, c.memory = append(c.seconds, time.Since(started).Seconds()), append(c.memory, max(peak, largest))
+			c.seconds, c.memory = append(c.seconds, time.Since(started).Seconds()), append(c.memory, peak)
 			return
 		}
 	}
