@@ -48,9 +48,9 @@ func BenchmarkFailover(b *testing.B) {
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			var milliseconds samples
-			for i := range time.Duration(20) {
+			for i := range 20 {
 				// Successive signals fall all over the interval.
-				phase := i * failoverInterval * 37 / 100 % failoverInterval
+				phase := time.Duration(i*37%100) * failoverInterval / 100
 				milliseconds = append(milliseconds, timeFailover(b, c.daemon, c.signal, phase).Seconds()*1000)
 			}
 			report("failover, %s: %s ms", c.name, milliseconds)
@@ -157,7 +157,7 @@ func TestSpeakVRRP(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer speaker.Leave()
+	defer func() { _ = speaker.Leave() }()
 	err = speaker.Apply([]vrrp.Router{{
 		VRID: 1, Family: topology.IPv4, Version: 3, Interface: "eth0", VIPs: []render.Address{{IP: netip.MustParseAddr(failoverVIP)}},
 		Priority: uint8(priority), Interval: failoverInterval, Preempt: true, Ready: true,
