@@ -130,7 +130,6 @@ func (a *agent) load() error {
 		a.savedHealth[key] = health.Status{State: last}
 	}
 	a.dataplane.Keep(a.dir, *saved.Owned)
-	a.failover.handedOver = a.orders.HandedOver
 	a.publish()
 	return nil
 }

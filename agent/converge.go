@@ -166,7 +166,7 @@ func (a *agent) observeDepartures(ctx context.Context) bool {
 }
 
 func (a *agent) announce(report *dataplane.Report) []error {
-	if err := a.failover.apply(a.plan, a.readiness(report), a.lacksPods); err != nil {
+	if err := a.failover.apply(a.plan, a.orders.HandedOver, a.readiness(report), a.lacksPods); err != nil {
 		return []error{err}
 	}
 	return nil

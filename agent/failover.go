@@ -20,8 +20,7 @@ import (
 
 // failover drives VRRP from the plan. A host with no routers opens no socket.
 type failover struct {
-	log        *slog.Logger
-	handedOver bool
+	log *slog.Logger
 	// soleOnly leaves out the routers whose VIPs need a running agent.
 	soleOnly bool
 
@@ -49,6 +48,7 @@ func (a *agent) readiness(report *dataplane.Report) func(*render.Router) bool {
 	count := func() {
 		tallies = map[[2]string]tally{}
 		now, statuses, loaded := time.Now(), a.monitor.Snapshot(), map[render.Frontend]bool{}
+		listing := a.pods.isListing()
 		for _, service := range a.dataplane.Table() {
 			loaded[service.Frontend] = len(service.Destinations) > 0
 		}
@@ -59,7 +59,7 @@ func (a *agent) readiness(report *dataplane.Report) func(*render.Router) bool {
 			if t.planned++; len(report.Failures) == 0 || (loaded[service.Frontend] && (!service.SNAT || !report.NoSNAT)) {
 				t.loaded++
 			}
-			if a.awaitsPods(service) && a.pods.isListing() {
+			if listing && a.awaitsPods(service) {
 				t.unanswered++
 			}
 			for j := range service.Backends {
@@ -84,7 +84,7 @@ func (a *agent) readiness(report *dataplane.Report) func(*render.Router) bool {
 	}
 }
 
-func (f *failover) apply(plan *render.HostPlan, isReady, lacksPods func(*render.Router) bool) error {
+func (f *failover) apply(plan *render.HostPlan, handedOver bool, isReady, lacksPods func(*render.Router) bool) error {
 	var routers []vrrp.Router
 	ready := map[routerKey]bool{}
 	for i := range plan.Routers {
@@ -101,7 +101,7 @@ func (f *failover) apply(plan *render.HostPlan, isReady, lacksPods func(*render.
 		return nil
 	}
 	if f.speaker.Load() == nil {
-		speaker, err := vrrp.Start(vrrp.Options{Logger: f.log, HandedOver: f.handedOver})
+		speaker, err := vrrp.Start(vrrp.Options{Logger: f.log, HandedOver: handedOver})
 		if err != nil {
 			return err
 		}
@@ -168,7 +168,6 @@ func (f *failover) handover(ctx context.Context) error {
 }
 
 func (f *failover) resume() {
-	f.handedOver = false
 	if speaker := f.speaker.Load(); speaker != nil {
 		speaker.Resume()
 	}

@@ -208,7 +208,6 @@ func (a *agent) cleanup(ctx context.Context, _ control.Request, reply *control.R
 	saveErr := errors.Join(a.dir.Save(&a.orders), a.dir.Save(a.applied), a.dir.Save(&state.Runtime{}), a.dir.Save(&state.Pods{}))
 	a.monitor.Watch(nil)
 	a.failover.stop((*vrrp.Speaker).Close)
-	a.failover.handedOver = false
 
 	started := time.Now()
 	report := a.dataplane.Apply(ctx, &render.HostPlan{}, nil, true)
@@ -231,7 +230,7 @@ func (a *agent) handover(ctx context.Context, reply *control.Reply) error {
 	reply.Sayf(`handed every VRRP address over, until "vipsmith resume"`)
 	return a.inLoop(ctx, func(context.Context) error {
 		a.log.Warn("handed the VIPs over")
-		a.orders.HandedOver, a.failover.handedOver = true, true
+		a.orders.HandedOver = true
 		return a.saveOrders()
 	})
 }

@@ -218,10 +218,13 @@ func record[O any, P interface {
 func (d *Dataplane) Apply(ctx context.Context, plan *render.HostPlan, table render.Table, thorough bool) *Report {
 	report := &Report{}
 	pairs := snatPairs(plan, table)
+	var daemons []kernel.SyncDaemon
+	var syncErr error
 	if thorough {
 		d.applySysctls(ctx, plan, report)
 		// A sync daemon and a destination of the other family exclude each other.
-		d.stopUnwantedSync(ctx, plan, report)
+		daemons, syncErr = d.wantedSync(ctx, plan)
+		d.stopUnwantedSync(ctx, daemons, report)
 	}
 	// A connection that started without source NAT would never get its replies.
 	if thorough || !slices.Equal(pairs, d.pairs) {
@@ -233,7 +236,7 @@ func (d *Dataplane) Apply(ctx context.Context, plan *render.HostPlan, table rend
 	if thorough {
 		d.applyAddresses(ctx, plan, report)
 		d.applyLeases(ctx, plan, report)
-		d.startSync(ctx, plan, report)
+		d.startSync(ctx, daemons, syncErr, report)
 	}
 	if d.unsaved {
 		report.fail(d.claim(func(*state.Owned) {}))

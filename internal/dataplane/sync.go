@@ -47,8 +47,7 @@ func crossesFamilies(plan *render.HostPlan) bool {
 	})
 }
 
-func (d *Dataplane) stopUnwantedSync(ctx context.Context, plan *render.HostPlan, report *Report) {
-	wanted, _ := d.wantedSync(ctx, plan)
+func (d *Dataplane) stopUnwantedSync(ctx context.Context, wanted []kernel.SyncDaemon, report *Report) {
 	unwanted := without(d.owned.SyncDaemons, setOf(wanted))
 	if len(unwanted) == 0 || d.ipvs == nil {
 		return
@@ -67,9 +66,9 @@ func (d *Dataplane) stopUnwantedSync(ctx context.Context, plan *render.HostPlan,
 	}
 }
 
-// startSync only warns, since new connections fail over without it.
-func (d *Dataplane) startSync(ctx context.Context, plan *render.HostPlan, report *Report) {
-	wanted, err := d.wantedSync(ctx, plan)
+// startSync takes the results of wantedSync. It only warns, since new connections
+// fail over without it.
+func (d *Dataplane) startSync(ctx context.Context, wanted []kernel.SyncDaemon, err error, report *Report) {
 	if err == nil && len(wanted) > 0 && d.ipvs != nil {
 		err = d.startDaemons(ctx, wanted, report)
 	}
