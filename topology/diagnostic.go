@@ -37,6 +37,8 @@ type Diagnostic struct {
 	Message  string   `json:"message"`
 	Notes    []Note   `json:"notes,omitempty"`
 	Hint     string   `json:"hint,omitzero"`
+	// FailsCheck marks a warning that stops the author, but no agent.
+	FailsCheck bool `json:"-"`
 }
 
 // Note points at another place that takes part in a diagnostic.
@@ -91,6 +93,27 @@ func (ds *Diagnostics) Warnf(at Position, format string, args ...any) *Diagnosti
 	d := ds.Errorf(at, format, args...)
 	d.Warning = true
 	return d
+}
+
+// Mistakef adds a finding that fails "check", and is a warning elsewhere. It is for
+// what an earlier release accepted: such a repository must still be served.
+func (ds *Diagnostics) Mistakef(at Position, format string, args ...any) *Diagnostic {
+	d := ds.Warnf(at, format, args...)
+	d.FailsCheck = true
+	return d
+}
+
+// Strict returns the findings with each mistake as an error.
+func (ds Diagnostics) Strict() Diagnostics {
+	strict := slices.Clone(ds)
+	for i, d := range ds {
+		if d.FailsCheck {
+			promoted := *d
+			promoted.Warning = false
+			strict[i] = &promoted
+		}
+	}
+	return strict
 }
 
 // HasErrors reports whether any finding is more than a warning.

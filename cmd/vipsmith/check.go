@@ -46,7 +46,7 @@ value straight to a new owner.`,
 }
 
 func check(ctx context.Context, w *workspace, base string, allowed []string) error {
-	options := compile.FleetOptions{Policy: true}
+	options := compile.FleetOptions{Policy: true, Strict: true}
 	if base != "" {
 		before, err := valuesAt(ctx, w, base)
 		if err != nil {

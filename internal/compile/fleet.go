@@ -14,6 +14,8 @@ import (
 type FleetOptions struct {
 	// Policy applies the repository's policy.
 	Policy bool
+	// Strict makes the author's mistakes errors, which are otherwise warnings.
+	Strict bool
 	// Update, if set, allocates what the lock lacks, and does not just verify it.
 	Update *alloc.Options
 	// Transition, if set, judges the values, so that its findings join the others.
@@ -71,6 +73,9 @@ func (c *Compiler) Fleet(ctx context.Context, sources *Sources, options FleetOpt
 		}
 		judge(v)
 		c.Progress("checking hosts", i+1, len(hosts))
+	}
+	if options.Strict {
+		r.found = r.found.Strict()
 	}
 	if err == nil {
 		err = r.failure()
