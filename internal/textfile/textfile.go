@@ -1,4 +1,4 @@
-// Package textfile reads small files as people save them.
+// Package textfile is the one place where bytes become text.
 package textfile
 
 import (
@@ -9,14 +9,14 @@ import (
 	"golang.org/x/text/transform"
 )
 
-var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "")
+// Files that were joined with cat have a byte-order mark at the start of a line.
+var lineEnds = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n", "\ufeff", "")
 
-// Plain undoes what editors and shells do to a file of keys: CRLF, UTF-16
-// (which ">" writes in Windows PowerShell), and byte-order marks, which
-// concatenation can leave on any line.
+// Plain returns a file's text with Unix line ends and no byte-order mark. A
+// mark selects UTF-16, which ">" writes in Windows PowerShell. Other bytes stay
+// as they are, so that a password need not be valid UTF-8.
 func Plain(data []byte) string {
-	if decoded, _, err := transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), data); err == nil {
-		data = decoded
-	}
-	return lineEnds.Replace(string(data))
+	// These decoders replace what is malformed, and never fail.
+	text, _, _ := transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), data)
+	return lineEnds.Replace(string(text))
 }

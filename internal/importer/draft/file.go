@@ -1,13 +1,11 @@
 package draft
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-
+	"github.com/vipsmith/vipsmith/internal/textfile"
 	"github.com/vipsmith/vipsmith/topology"
 )
 
@@ -19,18 +17,10 @@ type File struct {
 	Name, Text string
 }
 
-// NewFile undoes what Windows tools do to a file, UTF-16 included.
+// NewFile returns the file that has this content.
 func NewFile(name string, content []byte) File {
-	if bytes.HasPrefix(content, []byte{0xff, 0xfe}) || bytes.HasPrefix(content, []byte{0xfe, 0xff}) {
-		if decoded, err := unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Bytes(content); err == nil {
-			content = decoded
-		}
-	}
-	return File{name, cleaner.Replace(string(content))}
+	return File{name, textfile.Plain(content)}
 }
-
-// Files that were joined with cat have a byte-order mark in the middle.
-var cleaner = strings.NewReplacer("\uFEFF", "", "\r\r\n", "\n", "\r\n", "\n", "\r", "\n")
 
 // ReadFile reads a file to its end.
 func ReadFile(name string, reader io.Reader) (File, error) {
