@@ -95,7 +95,7 @@ func (h *host) backend(service *topology.Service, source *topology.Backend, port
 		return Backend{}, false
 	}
 	if backend.Method != topology.MethodNAT && destination.Port() != port.Port && service.Mark == 0 {
-		h.found.Warnf(portPosition(service, source, port), "%s: method %q does not translate port %d to %d", service, backend.Method, port.Port, destination.Port()).
+		h.found.Mistakef(portPosition(service, source, port), "%s: method %q does not translate port %d to %d", service, backend.Method, port.Port, destination.Port()).
 			Fix(`the backend gets the packets on port %d: use that port, or method "nat"`, port.Port)
 	}
 	return backend, true

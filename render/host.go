@@ -27,7 +27,7 @@ func Host(t *topology.Topology, values *alloc.Assignment, name string) (*HostPla
 		routes:  indexRoutes(t.RoutesOn(gateway)),
 	}
 	if gateway != nil {
-		h.plan.Gateway = &Gateway{gateway.Cluster, gateway.Address, gateway.Address6, gateway.Priority, gateway.Track}
+		h.plan.Gateway = &Gateway{gateway.Cluster, gateway.Address, gateway.Address6, gateway.Priority, gateway.Track, gateway.SyncInterface}
 	} else if len(t.Gateways) > 0 {
 		return nil, nil
 	}
@@ -42,6 +42,7 @@ func Host(t *topology.Topology, values *alloc.Assignment, name string) (*HostPla
 		h.addStaticVIPs(service)
 	}
 	h.addRouters(services)
+	h.noteOpenAndClosed(services)
 	h.plan.keepRoutes(t.RoutesOn(gateway))
 	sort.Slice(h.plan.Services, func(a, b int) bool { return h.plan.Services[a].Frontend.Compare(h.plan.Services[b].Frontend) < 0 })
 	slices.SortFunc(h.plan.Addresses, func(a, b Address) int { return cmp.Or(a.IP.Compare(b.IP), strings.Compare(a.Interface, b.Interface)) })
@@ -106,6 +107,8 @@ func (h *host) template(service *topology.Service, port topology.Port, family to
 		DrainTimeout: topology.Duration(service.DrainTimeout), Kubernetes: service.Kubernetes,
 		Pods: podsOf(service), Backends: h.backends(service, port, family),
 	}
+	h.checkOnePacket(service, &rendered)
+	h.checkSourceHashing(service, &rendered)
 	if service.Pool != nil {
 		rendered.Pool = service.Pool.Name
 	}

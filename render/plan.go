@@ -25,6 +25,9 @@ type HostPlan struct {
 	// Addresses are the VIPs of "static" pools.
 	Addresses []Address `json:"addresses"`
 	Routers   []Router  `json:"routers"`
+	// Open and Closed are the VIPs for which ClosedVIPs cannot tell from the rest of the plan.
+	Open   []netip.Addr `json:"open,omitempty"`
+	Closed []netip.Addr `json:"closed,omitempty"`
 	// Routes are for endpoints, and there only if a service takes any.
 	Routes []Route `json:"routes,omitempty"`
 }
@@ -36,6 +39,8 @@ type Gateway struct {
 	Address6 netip.Addr `json:"address6,omitzero"`
 	Priority uint8      `json:"priority"`
 	Track    []string   `json:"track,omitempty"`
+	// SyncInterface is empty for no connection sync.
+	SyncInterface string `json:"syncInterface,omitzero"`
 }
 
 // Service is one frontend of a service, which becomes one IPVS service.

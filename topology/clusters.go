@@ -21,6 +21,8 @@ func (r *resolver) resolveClusters() {
 			},
 			Context: cmp.Or(o.text("context"), o.Name),
 			Source:  o.Node,
+
+			syncInterface: o.text("syncInterface"),
 		}
 		if cluster.ConfigMap.Name == VRIDPlanConfigMap {
 			r.found.Errorf(configMap.At("name"), "%s: the ConfigMap %q is for its VRID plans", subjectOf(o), VRIDPlanConfigMap).

@@ -39,6 +39,8 @@ type Diagnostic struct {
 	Hint     string   `json:"hint,omitzero"`
 	// FailsCheck marks a warning that stops the author, but no agent.
 	FailsCheck bool `json:"-"`
+	// Informs marks a warning that states a limit of what was asked for, and no fault.
+	Informs bool `json:"-"`
 }
 
 // Note points at another place that takes part in a diagnostic.
@@ -62,7 +64,9 @@ func (d *Diagnostic) Fix(format string, args ...any) {
 // and hint on indented lines.
 func (d *Diagnostic) String() string {
 	severity := ""
-	if d.Warning {
+	if d.Informs {
+		severity = "note: "
+	} else if d.Warning {
 		severity = "warning: "
 	}
 	lines := []string{d.Position.String() + ": " + severity + d.Message}
@@ -100,6 +104,13 @@ func (ds *Diagnostics) Warnf(at Position, format string, args ...any) *Diagnosti
 func (ds *Diagnostics) Mistakef(at Position, format string, args ...any) *Diagnostic {
 	d := ds.Warnf(at, format, args...)
 	d.FailsCheck = true
+	return d
+}
+
+// Informf adds a finding that needs no mend.
+func (ds *Diagnostics) Informf(at Position, format string, args ...any) *Diagnostic {
+	d := ds.Warnf(at, format, args...)
+	d.Informs = true
 	return d
 }
 

@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 )
@@ -18,16 +19,17 @@ func (r *resolver) resolveGateways() {
 			continue
 		}
 		gateway := &Gateway{
-			Name:      o.Name,
-			Cluster:   o.text("cluster"),
-			Address:   o.address("address"),
-			Address6:  o.address("address6"),
-			Interface: o.text("interface"),
-			Priority:  number[uint8](o, "priority"),
-			Track:     o.texts("track"),
-			Pools:     poolsOf[o.text("cluster")],
-			Source:    o.Node,
-			labels:    labelsOf(o),
+			Name:          o.Name,
+			Cluster:       o.text("cluster"),
+			Address:       o.address("address"),
+			Address6:      o.address("address6"),
+			Interface:     o.text("interface"),
+			Priority:      number[uint8](o, "priority"),
+			Track:         o.texts("track"),
+			SyncInterface: cmp.Or(o.text("syncInterface"), r.clusters[o.text("cluster")].syncInterface),
+			Pools:         poolsOf[o.text("cluster")],
+			Source:        o.Node,
+			labels:        labelsOf(o),
 		}
 		if gateway.Address.Is6() && !gateway.Address6.IsValid() {
 			gateway.Address6 = gateway.Address

@@ -35,6 +35,8 @@ type Cluster struct {
 	ConfigMap ConfigMap
 	Context   string
 	Source    *Node
+
+	syncInterface string
 }
 
 // ConfigMap names a cluster's neighbor ConfigMap.
@@ -55,8 +57,10 @@ type Gateway struct {
 	Interface string
 	Priority  uint8
 	Track     []string
-	Pools     []*Pool
-	Source    *Node
+	// SyncInterface is its own or its cluster's, and empty for no connection sync.
+	SyncInterface string
+	Pools         []*Pool
+	Source        *Node
 
 	labels map[string]string
 }
@@ -145,6 +149,7 @@ type Service struct {
 	Tunnel         Tunnel
 	CrossFamily    bool
 	SNAT           bool
+	Accept         bool
 	Check          *Check
 	Quorum         uint32
 	Hysteresis     uint32
@@ -232,6 +237,11 @@ func findGateway(sorted []*Gateway, name string) *Gateway {
 // RunsOn reports whether the named gateway runs the service.
 func (s *Service) RunsOn(gateway string) bool {
 	return findGateway(s.Gateways, gateway) != nil
+}
+
+// Balances reports whether the service is more than a floating address.
+func (s *Service) Balances() bool {
+	return len(s.Ports) > 0 || s.Mark != 0
 }
 
 // ServicesOn returns the services that a gateway runs. A nil gateway stands for

@@ -30,6 +30,7 @@ func (r *resolver) resolveBehavior(o object) *Service {
 		OnePacket:     o.flag("onePacket"),
 		Method:        Method(o.orElse(r.defaults, "method").text("method")),
 		SNAT:          o.flag("snat"),
+		Accept:        o.flag("accept"),
 		Check:         r.resolveCheck(who, o.child("check")),
 		Quorum:        number[uint32](o, "quorum"),
 		Hysteresis:    number[uint32](o, "hysteresis"),
@@ -51,6 +52,7 @@ func (r *resolver) resolveBehavior(o object) *Service {
 	r.resolveBackends(service, o)
 	r.reservePodNames(service)
 	r.checkQuorum(service, o)
+	r.checkOverloadFallback(service, o)
 	if service.SNAT && service.Method != MethodNAT && !slices.ContainsFunc(service.Backends, func(b Backend) bool { return b.Method == MethodNAT }) {
 		r.found.Warnf(o.At("snat"), "%s: snat applies only to backends reached by NAT, and the service's method is %q", who, service.Method).
 			Fix(`use method "nat", or delete snat`)
@@ -98,8 +100,14 @@ func (r *resolver) resolveSchedulerFlags(service *Service, o object) {
 			d.Fix("set scheduler: %q, or schedulerFlags: []", owner)
 		}
 	}
-	if hashes && service.SchedulerFlags&schedulerFlagBits["flag-1"] == 0 {
-		r.found.Warnf(o.At("scheduler"), "%s: scheduler %q refuses the clients that hash to a drained or overloaded backend", service, service.Scheduler).
+}
+
+// The agent sets the fallback flag while a weight is 0, but cannot see an overload coming.
+func (r *resolver) checkOverloadFallback(service *Service, o object) {
+	hashes := service.Scheduler == "sh" || service.Scheduler == "mh"
+	limited := slices.ContainsFunc(service.Backends, func(b Backend) bool { return b.MaxConnections > 0 })
+	if hashes && limited && service.SchedulerFlags&schedulerFlagBits["flag-1"] == 0 && !o.damagedIn("schedulerFlags") {
+		r.found.Warnf(o.At("scheduler"), "%s: scheduler %q refuses the clients that hash to a backend at its maxConnections", service, service.Scheduler).
 			Fix(`add "%s-fallback" to schedulerFlags`, service.Scheduler)
 	}
 }

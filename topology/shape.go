@@ -89,19 +89,21 @@ var (
 			"namespace": text(kubernetesLabelName).or("default"),
 			"format":    oneOf("a ConfigMap format", "addresses", "fornax").or("addresses"),
 		}),
-		"context": text(freeName),
-		"labels":  collectionOf(labelKey, text(labelValue)),
+		"context":       text(freeName),
+		"syncInterface": text(interfaceName),
+		"labels":        collectionOf(labelKey, text(labelValue)),
 	})
 
 	gatewayShape = objectOf("gateway", fields{
-		"cluster":   text(identifier),
-		"address":   text(hostAddress),
-		"address6":  text(hostAddress6),
-		"pools":     listOf(text(identifier)),
-		"interface": text(interfaceName),
-		"priority":  integer(1, 254).or("100"),
-		"track":     listOf(text(interfaceName)),
-		"labels":    collectionOf(ownLabelKey, text(labelValue)),
+		"cluster":       text(identifier),
+		"address":       text(hostAddress),
+		"address6":      text(hostAddress6),
+		"pools":         listOf(text(identifier)),
+		"interface":     text(interfaceName),
+		"priority":      integer(1, 254).or("100"),
+		"track":         listOf(text(interfaceName)),
+		"syncInterface": text(interfaceName),
+		"labels":        collectionOf(ownLabelKey, text(labelValue)),
 	})
 
 	poolShape = objectOf("pool", fields{
@@ -193,6 +195,7 @@ var (
 			"crossFamily": boolean().or("false"),
 		}),
 		"snat":         boolean().or("false"),
+		"accept":       boolean().or("false"),
 		"check":        checkShape,
 		"quorum":       integer(1, math.MaxInt32).or("1"),
 		"hysteresis":   integer(0, math.MaxInt32).or("0"),

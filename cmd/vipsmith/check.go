@@ -65,6 +65,7 @@ func check(ctx context.Context, w *workspace, base string, allowed []string) err
 		services[service.Name] = true
 	}
 	fmt.Printf("ok: %s, %s, %s, %s\n", prose.Count(len(t.Clusters), "cluster"), prose.Count(len(t.Gateways), "gateway"), prose.Count(len(t.Pools), "pool"), prose.Count(len(services), "service"))
+	fmt.Print(t.Advice().Sorted())
 	return nil
 }
 

@@ -48,6 +48,10 @@ import "net"
 	configMap?: #ConfigMap
 	// The cluster's kubeconfig context. Default: its name.
 	context?: string
+	// The interface on which its gateways share their connections, so that those
+	// survive a failover. Choose a private link: the packets name every client, and
+	// are not authenticated. Default: none, and no connection is shared.
+	syncInterface?: #Interface
 	// Labels for your policy and tools to read.
 	labels?: [string]: string
 }
@@ -83,6 +87,8 @@ import "net"
 	priority?: int & >=1 & <=254
 	// Interfaces that must be up for it to be a master.
 	track?: [...#Interface]
+	// The interface on which it shares its connections. Default: its cluster's.
+	syncInterface?: #Interface
 	// Labels for gatewaySelector, beside the built-in name and cluster.
 	labels?: [string]: string
 }
@@ -194,7 +200,8 @@ import "net"
 	scheduler?: #Scheduler
 	// Scheduler flags: sh-fallback, sh-port, mh-fallback, mh-port, or flag-1 to flag-3.
 	schedulerFlags?: [...("sh-fallback" | "sh-port" | "mh-fallback" | "mh-port" | "flag-1" | "flag-2" | "flag-3")]
-	// Schedule each UDP datagram by itself. Default: `false`.
+	// Schedule each UDP datagram by itself. Its backends must be reached by `"dr"`
+	// or `"tunnel"`. Default: `false`.
 	onePacket?: bool
 	// Keep each client on one backend.
 	persistence?: #Persistence
@@ -206,6 +213,9 @@ import "net"
 	// Also rewrite the client's address, so that NAT backends need no route
 	// through the gateway. Default: `false`.
 	snat?: bool
+	// Let the gateway's own programs answer on the other ports of its VIPs. A
+	// service with no ports and no fwmark always does. Default: `false`.
+	accept?: bool
 	// The health check of its backends.
 	check?: #Check
 	// The summed weight of healthy backends below which fallback backends serve.
@@ -295,7 +305,8 @@ import "net"
 	check?: #Check
 	// Serve only while the service is below its quorum. Default: `false`.
 	fallback?: bool
-	// Stop sending it new connections at this many. Default: no limit.
+	// Stop sending it new connections at this many. The kernel counts a closed TCP
+	// connection for two more minutes, and a UDP flow for five. Default: no limit.
 	maxConnections?: #Count
 	// After maxConnections, start again below this many.
 	minConnections?: #Count

@@ -170,7 +170,7 @@ func (r *run) resolve(merged topology.Merged, host string) *topology.Topology {
 // an error in an earlier stage, its warnings would mostly be echoes.
 func (r *run) report(found topology.Diagnostics) {
 	if len(found) > 0 && r.found.HasErrors() {
-		found = found.Errors()
+		found = slices.DeleteFunc(slices.Clone(found), func(d *topology.Diagnostic) bool { return d.Warning && !d.FailsCheck })
 	}
 	for _, d := range found {
 		if note := (topology.Note{Position: d.Position, Message: d.Message}); !r.reported[note] {
