@@ -77,7 +77,7 @@ func (a *agent) admit(ctx context.Context) {
 			// The restored plan is equal to this one, which the poller keeps anyway.
 			a.follow(ctx, c.Value.HostPlan)
 		}
-		a.inForce = c
+		a.putInForce(ctx, c)
 		c.Value.Shed()
 		a.report.Held, a.orders.Removal, a.orders.Rollback = nil, nil, nil
 		a.noteWarnings(c.Warnings)
@@ -88,7 +88,7 @@ func (a *agent) admit(ctx context.Context) {
 	if by == "" {
 		err := a.accept(ctx, c)
 		if err == nil {
-			a.inForce = c
+			a.putInForce(ctx, c)
 			return
 		}
 		by, reason = status.ByDisk, err.Error()
@@ -99,6 +99,13 @@ func (a *agent) admit(ctx context.Context) {
 	}
 	a.report.Held = held
 	a.saveOrdersQuietly()
+}
+
+func (a *agent) putInForce(ctx context.Context, c *candidate) {
+	a.inForce = c
+	if a.dataplane.EndUpgrade() && !a.config.DryRun {
+		a.converge(ctx, wholeHost)
+	}
 }
 
 func (a *agent) rejectionOf(c *candidate) error {
@@ -206,6 +213,7 @@ func (a *agent) restore(ctx context.Context) {
 func (a *agent) follow(ctx context.Context, plan *render.HostPlan) {
 	hadRouters := a.plan != nil && len(a.plan.Routers) > 0
 	a.committed = plan
+	a.hideStatusOnVIPs(ctx, plan)
 	a.layPods()
 	a.converge(ctx, wholeHost)
 	if a.config.DryRun && len(plan.Routers) > 0 {

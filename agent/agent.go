@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -58,6 +59,8 @@ type agent struct {
 	tasks     chan func(context.Context)
 	stopped   chan struct{}
 	published atomic.Pointer[view]
+	// vips are the addresses on which the status does not answer.
+	vips      atomic.Pointer[map[netip.Addr]bool]
 	heartbeat atomic.Pointer[time.Time]
 	traffic   trafficReader
 	searching sync.Mutex
@@ -136,7 +139,7 @@ func (a *agent) load() error {
 	for key, last := range saved.Runtime.Health {
 		a.savedHealth[key] = health.Status{State: last}
 	}
-	a.dataplane.Keep(a.dir, *saved.Owned)
+	a.dataplane.Keep(a.dir, saved)
 	a.publish()
 	return nil
 }

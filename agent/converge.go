@@ -85,6 +85,7 @@ func (a *agent) converge(ctx context.Context, d depth) {
 	}
 	if a.config.DryRun {
 		a.printDryRun(report.Changes)
+		logNews(&a.notices.dryRunRules, report.Safeguards, func(line string) { a.log.Info("would change its packet rules", "change", line) })
 	} else {
 		a.noteDrift(drift)
 		a.noteChanges(report, started)
@@ -131,8 +132,9 @@ func (a *agent) apply(ctx context.Context, d depth) *dataplane.Report {
 		before := a.dataplane.Table()
 		this := a.dataplane.Apply(ctx, a.plan, a.desiredTable(), d != tableOnly)
 		this.Changes, this.Settings = append(report.Changes, this.Changes...), append(report.Settings, this.Settings...)
+		this.Safeguards = append(report.Safeguards, this.Safeguards...)
 		report = this
-		again := a.observeDepartures(ctx) || (len(report.Failures) == 0 && serving.MayDropFallbackFlag(before, a.dataplane.Table()))
+		again := a.observeDepartures(ctx) || (len(report.Failures) == 0 && serving.MayEndWorkaround(before, a.dataplane.Table()))
 		if !again && (!report.Stale || retried) {
 			break
 		}
@@ -179,12 +181,12 @@ func (a *agent) tend(ctx context.Context) {
 	}
 	now, drainsEnded := time.Now(), a.expireDrains()
 	switch {
-	case isDue(a.progress.retryAt):
+	case isDue(a.progress.retryAt) || a.dataplane.RulesDrifted(ctx):
 		a.converge(ctx, afterReading)
 	case isDue(a.progress.recheckAt):
 		a.progress.recheckAt = time.Time{}
 		a.converge(ctx, wholeHost)
-	case a.observeDepartures(ctx) || drainsEnded || a.overdueCheck(now):
+	case a.observeDepartures(ctx) || drainsEnded || a.overdueCheck(now) || a.memory.Due(now) || (a.failover.gainedVIPs() && a.dataplane.RecheckFlows()):
 		a.converge(ctx, tableOnly)
 	}
 	if a.progress.unsavedRuntime && now.Sub(a.progress.runtimeSaved) >= 2*tick {

@@ -30,6 +30,8 @@ type failover struct {
 	// ready never forgets a router of the plan, so that a new backend whose
 	// check is yet to answer cannot delay a failover.
 	ready map[routerKey]bool
+	// transitions is the sum of the masters' at the last look.
+	transitions uint64
 }
 
 type routerKey struct {
@@ -57,7 +59,7 @@ func (a *agent) readiness(report *dataplane.Report) func(*render.Router) bool {
 			service := &a.plan.Services[i]
 			t := tallies[[2]string{service.Pool, service.Name}]
 			// With no failure, whatever is missing was left out on purpose.
-			if t.planned++; len(report.Failures) == 0 || (loaded[service.Frontend] && (!service.SNAT || !report.NoSNAT)) {
+			if t.planned++; len(report.Failures) == 0 || (loaded[service.Frontend] && report.Carries(service)) {
 				t.loaded++
 			}
 			if listing && a.awaitsPods(service) {
@@ -155,6 +157,19 @@ func (f *failover) status() []vrrp.Status {
 		return speaker.Status()
 	}
 	return nil
+}
+
+// gainedVIPs reports whether some router may have become master since the last call.
+func (f *failover) gainedVIPs() bool {
+	var transitions uint64
+	for _, s := range f.status() {
+		if s.Role == vrrp.Master {
+			transitions += s.Counters.Transitions
+		}
+	}
+	gained := transitions != f.transitions && transitions > 0
+	f.transitions = transitions
+	return gained
 }
 
 var errNoRouters = errors.New("this host is in no virtual router, so it has no VIP to hand over")

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
 	"sync"
 	"syscall"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"github.com/vipsmith/vipsmith/internal/access"
 	"github.com/vipsmith/vipsmith/internal/page"
 	"github.com/vipsmith/vipsmith/internal/status"
+	"github.com/vipsmith/vipsmith/render"
 )
 
 func (a *agent) serveStatus(ctx context.Context, background *sync.WaitGroup) error {
@@ -25,7 +27,7 @@ func (a *agent) serveStatus(ctx context.Context, background *sync.WaitGroup) err
 	listener, err := listen()
 	switch {
 	case errors.Is(err, syscall.EADDRNOTAVAIL):
-		// It may be a VIP, or on an interface that is still coming up.
+		// It may be on an interface that is still coming up.
 		a.log.Warn("serving no status or metrics until this host has the address", "address", a.config.Listen)
 	case err != nil && a.config.Listen == DefaultListen:
 		a.log.Warn("serving no status or metrics: give another --listen", "error", err)
@@ -45,12 +47,26 @@ func (a *agent) serveStatus(ctx context.Context, background *sync.WaitGroup) err
 			}
 		}
 		a.log.Info("serving status and metrics", "address", listener.Addr().String(), "tls", a.config.StatusCertFile != "", "token", a.config.StatusTokenFile != "")
+		listener = access.Except(listener, a.isVIP)
 		if a.config.StatusCertFile != "" {
 			listener = tls.NewListener(listener, access.ServerTLS(a.config.StatusCertFile, a.config.StatusKeyFile))
 		}
 		_ = server.Serve(listener) // it ends only by Close
 	})
 	return nil
+}
+
+// hideStatusOnVIPs comes before the host holds a plan's VIPs.
+func (a *agent) hideStatusOnVIPs(ctx context.Context, plan *render.HostPlan) {
+	if a.config.Listen != "" {
+		a.vips.Store(new(a.dataplane.AllVIPs(ctx, plan)))
+		a.checkAccess()
+	}
+}
+
+func (a *agent) isVIP(ip netip.Addr) bool {
+	vips := a.vips.Load()
+	return vips != nil && (*vips)[ip]
 }
 
 func (a *agent) statusServer() *http.Server {
@@ -75,6 +91,9 @@ func (a *agent) statusServer() *http.Server {
 // checkAccess only warns, because a fault in these files must not cost the host its VIPs.
 func (a *agent) checkAccess() {
 	var problems []string
+	if address, err := netip.ParseAddrPort(a.config.Listen); err == nil && a.isVIP(address.Addr()) {
+		problems = append(problems, fmt.Sprintf("--listen %s is a VIP, where the status never answers: give the gateway's own address", address))
+	}
 	if c := a.config; c.Listen != "" && c.StatusTokenFile != "" {
 		if _, err := access.ReadTokens(c.StatusTokenFile); err != nil {
 			problems = append(problems, err.Error())

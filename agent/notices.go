@@ -19,7 +19,7 @@ const mostListed = 100
 type notices struct {
 	damage, documents, host, runtime, orders, pods, access []string
 	// dryRun is what a dry run last printed.
-	dryRun []string
+	dryRun, dryRunRules []string
 }
 
 func (n notices) all() []string {
@@ -58,6 +58,9 @@ func texts[T any](items []T) []string {
 func (a *agent) noteChanges(report *dataplane.Report, started time.Time) {
 	for _, setting := range report.Settings {
 		a.log.Info("changed a sysctl", "change", setting)
+	}
+	for _, change := range report.Safeguards {
+		a.log.Info("changed its packet rules", "change", change)
 	}
 	if len(report.Changes) == 0 {
 		return

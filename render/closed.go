@@ -7,6 +7,23 @@ import (
 	"github.com/vipsmith/vipsmith/topology"
 )
 
+// VIPs lists, in order, every address on which the host serves, whoever announces it.
+func (p *HostPlan) VIPs() []netip.Addr {
+	vips := p.balancedVIPs()
+	for _, vip := range p.Closed {
+		vips[vip] = true
+	}
+	for _, vip := range p.Addresses {
+		vips[vip.IP] = true
+	}
+	for _, router := range p.Routers {
+		for _, vip := range router.VIPs {
+			vips[vip.IP] = true
+		}
+	}
+	return sortedDifference(vips, nil)
+}
+
 // ClosedVIPs lists, in order, the VIPs on which the host's own programs must not
 // answer: those whose services all have ports or a mark, and none of them accepts.
 func (p *HostPlan) ClosedVIPs() []netip.Addr {

@@ -1,6 +1,8 @@
 package topology
 
 import (
+	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/vipsmith/vipsmith/internal/prose"
@@ -9,9 +11,7 @@ import (
 // Advice tells the author what a valid topology will not do. It is of no use to an agent.
 func (t *Topology) Advice() Diagnostics {
 	var found Diagnostics
-	for _, pool := range t.Pools {
-		adviseOnFailover(&found, pool)
-	}
+	adviseOnFailover(&found, t.Services)
 	for _, service := range t.Services {
 		adviseOnLimits(&found, service)
 		adviseOnSourceHashing(&found, service)
@@ -19,13 +19,13 @@ func (t *Topology) Advice() Diagnostics {
 	return found
 }
 
-// adviseOnFailover names, once for each cause, the first service whose connections end with their gateway.
-func adviseOnFailover(found *Diagnostics, pool *Pool) {
+// adviseOnFailover has one finding for each cause that ends connections with their gateway.
+func adviseOnFailover(found *Diagnostics, services []*Service) {
 	var masqueraded, crossing, unsynced []*Service
 	lacksSync := func(g *Gateway) bool { return g.SyncInterface == "" }
-	for _, service := range pool.Services {
+	for _, service := range services {
 		switch {
-		case !service.Balances() || len(service.Gateways) < 2:
+		case service.Pool == nil || !service.Balances() || len(service.Gateways) < 2:
 		case service.SNAT:
 			masqueraded = append(masqueraded, service)
 		case service.hashesDirectly():
@@ -35,27 +35,30 @@ func adviseOnFailover(found *Diagnostics, pool *Pool) {
 			unsynced = append(unsynced, service)
 		}
 	}
+	const lost = "the connections of %s do not survive a failover: "
 	if len(masqueraded) > 0 {
-		found.Informf(masqueraded[0].Source.At("snat"), "pool %q: the connections of %s do not survive a failover: snat ties them to one gateway, even with a syncInterface",
-			pool.Name, firstOf(masqueraded))
+		found.Informf(masqueraded[0].Source.At("snat"), lost+"snat ties them to one gateway, even with a syncInterface", placesOf(masqueraded))
 	}
 	if len(crossing) > 0 {
-		found.Informf(crossing[0].Source.Field("tunnel").At("crossFamily"), "pool %q: connections do not survive a failover: the kernel syncs none beside the crossFamily backends of %s",
-			pool.Name, firstOf(crossing))
+		found.Informf(crossing[0].Source.Field("tunnel").At("crossFamily"), lost+"beside crossFamily backends, the kernel syncs no service's", placesOf(crossing))
 	}
 	if len(unsynced) > 0 {
 		gateway := unsynced[0].Gateways[slices.IndexFunc(unsynced[0].Gateways, lacksSync)]
-		found.Informf(gateway.Source.Position, "pool %q: the connections of %s do not survive a failover: gateway %q has no syncInterface",
-			pool.Name, firstOf(unsynced), gateway.Name).
-			Fix("to keep them, set the syncInterface of cluster %q to a private link between its gateways", pool.Cluster)
+		found.Informf(gateway.Source.Position, lost+"gateway %q has no syncInterface", placesOf(unsynced), gateway.Name).
+			Fix("for them to survive, set each cluster's syncInterface to a private link between its gateways")
 	}
 }
 
-func firstOf(services []*Service) string {
-	if len(services) == 1 {
-		return services[0].String()
+func placesOf(services []*Service) string {
+	names, pools := map[string]bool{}, map[string]bool{}
+	for _, service := range services {
+		names[service.Name], pools[service.Pool.Name] = true, true
 	}
-	return services[0].String() + " and " + prose.Count(len(services)-1, "other")
+	where := "pool"
+	if len(pools) > 1 {
+		where = "pools"
+	}
+	return fmt.Sprintf("%s (%s %s)", prose.List(slices.Sorted(maps.Keys(names))), where, prose.List(slices.Sorted(maps.Keys(pools))))
 }
 
 // hashesDirectly reports whether another gateway finds each flow's backend by itself.

@@ -1,5 +1,5 @@
 // Package dataplane makes a host's kernel hold what is asked for: IPVS services,
-// static VIPs, source NAT, sysctls and the connection-sync daemon. It records a
+// static VIPs, packet rules, sysctls and the connection-sync daemon. It records a
 // thing as its own before it creates it, and deletes nothing else.
 package dataplane
 
@@ -10,10 +10,10 @@ import (
 	"slices"
 
 	"github.com/vipsmith/vipsmith/internal/kernel"
-	"github.com/vipsmith/vipsmith/internal/snat"
 	"github.com/vipsmith/vipsmith/internal/state"
 	"github.com/vipsmith/vipsmith/reconcile"
 	"github.com/vipsmith/vipsmith/render"
+	"github.com/vipsmith/vipsmith/topology"
 )
 
 // Options are the settings of a Dataplane.
@@ -44,7 +44,18 @@ type Dataplane struct {
 	tableIsKnown bool
 	// refused holds the operations that failed last time.
 	refused map[reconcile.Operation]bool
-	pairs   []snat.Pair
+
+	rules packetRules
+	// upgraded says that the record and the plan may be those of an earlier release.
+	upgraded bool
+	// guarded are the families that the host forwards only for us. This process has turned some on.
+	guarded  []topology.Family
+	turnedOn map[topology.Family]bool
+	// withheldForwarding says that forwarding stays off for want of its guard.
+	withheldForwarding bool
+	// paths are as last applied, and nil before that.
+	paths        map[render.Frontend]flowPath
+	recheckFlows bool
 }
 
 // Open checks that the process may manage the network.
@@ -53,7 +64,7 @@ func Open(options Options) (*Dataplane, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Dataplane{options: options, network: network}
+	d := &Dataplane{options: options, network: network, turnedOn: map[topology.Family]bool{}}
 	if !kernel.MayManageNetwork() {
 		d.Close()
 		return nil, kernel.ErrNoPrivilege
@@ -74,6 +85,7 @@ func (d *Dataplane) openIPVS() (err error) {
 
 // Close leaves the kernel as it is.
 func (d *Dataplane) Close() {
+	d.rules.watch.Close()
 	_ = d.network.Close()
 	if d.ipvs != nil {
 		_ = d.ipvs.Close()
@@ -81,9 +93,21 @@ func (d *Dataplane) Close() {
 }
 
 // Keep gives the dataplane its record, and the place to save it.
-func (d *Dataplane) Keep(dir *state.Dir, owned state.Owned) {
-	d.dir = dir
+func (d *Dataplane) Keep(dir *state.Dir, saved *state.Saved) {
+	owned := *saved.Owned
+	d.dir, d.upgraded = dir, saved.IsUpgraded()
+	owned.Complete = !d.upgraded
 	d.setOwned(owned)
+}
+
+// EndUpgrade says that the plan comes from this release, and so tells which VIPs
+// are open. It reports whether that is news, which the next thorough Apply acts on.
+func (d *Dataplane) EndUpgrade() (news bool) {
+	news, d.upgraded = d.upgraded, false
+	if news {
+		d.amend(func(owned *state.Owned) { owned.Complete = true })
+	}
+	return news
 }
 
 func (d *Dataplane) setOwned(owned state.Owned) {
@@ -148,12 +172,12 @@ func (d *Dataplane) claimServices(plan *render.HostPlan) error {
 func (d *Dataplane) Adopt(ctx context.Context, plan *render.HostPlan) {
 	addresses, _ := d.placed(ctx, plan, plan.Addresses)
 	leases, _ := d.placed(ctx, plan, vipsOfRouters(plan))
-	daemons, _ := d.wantedSync(ctx, plan)
+	daemons, _ := d.wantedSync(plan)
 	d.amend(func(owned *state.Owned) {
 		owned.Services = slices.Concat(owned.Services, d.unclaimed(plan))
 		owned.Addresses, owned.Leases = union(owned.Addresses, addresses), union(owned.Leases, leases)
 		owned.SyncDaemons = union(owned.SyncDaemons, daemons)
-		owned.SNAT = owned.SNAT || needsOf(plan).snat
+		owned.Firewall = owned.Firewall || len(plan.Services) > 0
 	})
 }
 
@@ -170,6 +194,9 @@ func (d *Dataplane) VIPs() []render.Address { return slices.Concat(d.owned.Addre
 type Report struct {
 	// Changes were made or, in a dry run, are due.
 	Changes []fmt.Stringer
+	// Safeguards are like Changes, for the rules that carry no service's traffic. They
+	// are kept apart, so that a table which is adopted as it is counts as unchanged.
+	Safeguards []string
 	// Settings are the sysctls that were changed.
 	Settings []string
 	// Failures keep the host from converging. Warnings do not.
@@ -177,8 +204,14 @@ type Report struct {
 	Warnings []string
 	// Stale means that the table was not as last read, and has been read anew.
 	Stale bool
-	// NoSNAT means that the services which need source NAT lack it.
-	NoSNAT bool
+	// NoSNAT and NoForwarding mean that the services which need them lack them.
+	NoSNAT, NoForwarding bool
+}
+
+// Carries reports whether the host has what a service's traffic needs beside IPVS.
+func (r *Report) Carries(service *render.Service) bool {
+	translates := slices.ContainsFunc(service.Backends, func(b render.Backend) bool { return b.Method == topology.MethodNAT })
+	return !translates || (!r.NoForwarding && (!service.SNAT || !r.NoSNAT))
 }
 
 type change string
@@ -217,27 +250,38 @@ func record[O any, P interface {
 // does not stop the rest.
 func (d *Dataplane) Apply(ctx context.Context, plan *render.HostPlan, table render.Table, thorough bool) *Report {
 	report := &Report{}
-	pairs := snatPairs(plan, table)
 	var daemons []kernel.SyncDaemon
 	var syncErr error
 	if thorough {
-		d.applySysctls(ctx, plan, report)
 		// A sync daemon and a destination of the other family exclude each other.
-		daemons, syncErr = d.wantedSync(ctx, plan)
+		daemons, syncErr = d.wantedSync(plan)
 		d.stopUnwantedSync(ctx, daemons, report)
 	}
-	// A connection that started without source NAT would never get its replies.
-	if thorough || !slices.Equal(pairs, d.pairs) {
-		before := len(report.Failures)
-		d.applySNAT(ctx, pairs, report)
-		report.NoSNAT = len(report.Failures) > before
+	if thorough && d.ipvs != nil {
+		report.fail(d.claimForwarding(ctx, plan))
+		report.fail(d.planRules(ctx, plan, table))
 	}
+	// The rules come first: a connection that started without source NAT would
+	// never get its replies, and a VIP must be closed before the host holds it.
+	rules := d.rulesFor(plan, table)
+	early := rules
+	if thorough {
+		early.Closed = slices.Concat(rules.Closed, d.stillHeld(plan))
+	}
+	d.applyRules(ctx, early, thorough, report)
+	report.NoSNAT = d.rules.failed
+	if thorough {
+		d.applySysctls(ctx, plan, len(report.Failures) == 0, report)
+	}
+	report.NoForwarding = d.withheldForwarding
 	d.applyTable(ctx, plan, table, report)
 	if thorough {
 		d.applyAddresses(ctx, plan, report)
 		d.applyLeases(ctx, plan, report)
+		d.applyRules(ctx, rules, false, report)
 		d.startSync(ctx, daemons, syncErr, report)
 	}
+	d.forgetStaleFlows(plan, report)
 	if d.unsaved {
 		report.fail(d.claim(func(*state.Owned) {}))
 	}

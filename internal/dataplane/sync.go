@@ -18,19 +18,14 @@ var syncGroup6 = netip.MustParseAddrPort("[ff02::81]:8848")
 // wantedSync returns the daemons that share connections with the other gateways.
 // Both directions always run, so that they need not follow the VRRP roles. A
 // host can have only one pair, so its ID is the cluster's and not a pool's.
-func (d *Dataplane) wantedSync(ctx context.Context, plan *render.HostPlan) ([]kernel.SyncDaemon, error) {
-	shared := slices.IndexFunc(plan.Routers, func(r render.Router) bool { return len(r.Peers) > 0 })
-	if !d.options.ConnectionSync || shared < 0 || len(plan.Services) == 0 {
+func (d *Dataplane) wantedSync(plan *render.HostPlan) ([]kernel.SyncDaemon, error) {
+	if !d.options.ConnectionSync || plan.Gateway == nil || plan.Gateway.SyncInterface == "" || len(plan.Services) == 0 {
 		return nil, nil
 	}
 	if crossesFamilies(plan) {
 		return nil, kernel.ErrCrossFamilySync
 	}
-	link, err := d.interfaceOr(ctx, plan, plan.Routers[shared].Interface)
-	if err != nil {
-		return d.owned.SyncDaemons, err
-	}
-	daemon := kernel.SyncDaemon{Interface: link, ID: uint8(crc32.ChecksumIEEE([]byte(plan.Gateway.Cluster))%255 + 1)}
+	daemon := kernel.SyncDaemon{Interface: plan.Gateway.SyncInterface, ID: uint8(crc32.ChecksumIEEE([]byte(plan.Gateway.Cluster))%255 + 1)}
 	if plan.Gateway.Address.Is6() {
 		daemon.Group = syncGroup6
 	}

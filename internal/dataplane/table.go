@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/vipsmith/vipsmith/internal/kernel"
-	"github.com/vipsmith/vipsmith/internal/snat"
 	"github.com/vipsmith/vipsmith/internal/state"
 	"github.com/vipsmith/vipsmith/reconcile"
 	"github.com/vipsmith/vipsmith/render"
@@ -46,17 +45,47 @@ func (d *Dataplane) applyTable(ctx context.Context, plan *render.HostPlan, desir
 		report.fail(err)
 		desired = d.withoutNewServices(desired)
 	}
-	operations := reconcile.Diff(desired, d.table, d.Owns)
 	if d.options.DryRun {
-		record(report, operations, nil)
+		record(report, reconcile.Diff(desired, d.table, d.Owns), nil)
 		return
 	}
-	if len(operations) > 0 {
+	if primed := d.primedForMaglev(plan, desired); primed != nil {
+		d.writeTable(ctx, primed, report)
+	}
+	d.writeTable(ctx, desired, report)
+	d.disownDeletedServices(plan)
+}
+
+func (d *Dataplane) writeTable(ctx context.Context, desired render.Table, report *Report) {
+	if operations := reconcile.Diff(desired, d.table, d.Owns); len(operations) > 0 {
 		err := d.ipvs.Apply(ctx, operations)
 		record(report, operations, err)
 		d.learn(ctx, desired, operations, kernel.Failures(err), report)
 	}
-	d.disownDeletedServices(plan)
+}
+
+// primedForMaglev returns a table to pass through, or nil. The scheduler "mh" fills
+// its slots by each destination's last weight above 0. So a gateway that starts while
+// a backend is down hashes as its peers do only if it creates it with its weight.
+func (d *Dataplane) primedForMaglev(plan *render.HostPlan, desired render.Table) (primed render.Table) {
+	var present map[render.Frontend]bool
+	for i, service := range desired {
+		if service.Scheduler != "mh" || !slices.ContainsFunc(service.Destinations, func(d render.Destination) bool { return d.Weight == 0 }) {
+			continue
+		}
+		if present == nil {
+			present = frontendsOf(d.table)
+		}
+		at, planned := slices.BinarySearchFunc(plan.Services, service.Frontend, func(s render.Service, f render.Frontend) int { return s.Frontend.Compare(f) })
+		if present[service.Frontend] || !planned {
+			continue
+		}
+		if primed == nil {
+			primed = slices.Clone(desired)
+		}
+		primed[i].Destinations = plan.Services[at].Destinations(func(b *render.Backend) uint32 { return b.Weight }, true)
+	}
+	return primed
 }
 
 // learn works out what the table holds after some operations. A new failure may
@@ -127,48 +156,4 @@ func (d *Dataplane) Traffic(ctx context.Context, frontends []render.Frontend) ([
 		}
 	}
 	return traffic, nil
-}
-
-func snatPairs(plan *render.HostPlan, table render.Table) []snat.Pair {
-	masqueraded := map[render.Frontend]bool{}
-	for i := range plan.Services {
-		if plan.Services[i].SNAT {
-			masqueraded[plan.Services[i].Frontend] = true
-		}
-	}
-	var pairs []snat.Pair
-	for _, service := range table {
-		if masqueraded[service.Frontend] {
-			pairs = append(pairs, snat.Pairs(service)...)
-		}
-	}
-	return pairs
-}
-
-func (d *Dataplane) applySNAT(ctx context.Context, pairs []snat.Pair, report *Report) {
-	if len(pairs) == 0 && !d.owned.SNAT {
-		d.pairs = nil
-		return
-	}
-	if !d.owned.SNAT {
-		if err := d.claim(func(owned *state.Owned) { owned.SNAT = true }); err != nil {
-			report.fail(err)
-			return
-		}
-	}
-	apply := snat.Table{}.Apply
-	if d.options.DryRun {
-		apply = snat.Table{}.Diff
-	}
-	done, err := apply(ctx, pairs)
-	if err != nil {
-		report.fail(err)
-		return
-	}
-	if d.pairs = pairs; done != (snat.Change{}) {
-		report.Changes = append(report.Changes, done)
-	}
-	if len(pairs) == 0 {
-		d.amend(func(owned *state.Owned) { owned.SNAT = false })
-	}
 }

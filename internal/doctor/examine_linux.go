@@ -56,7 +56,7 @@ func Examine(ctx context.Context, settings Settings) (*Report, error) {
 	if e.agent != nil {
 		e.askAgent(ctx)
 	}
-	if e.network, err = readNetwork(); err == nil {
+	if e.network, err = readNetwork(ctx); err == nil {
 		defer e.network.close()
 	}
 	onNetwork := func(check func(context.Context)) func(context.Context) {
@@ -78,10 +78,12 @@ func Examine(ctx context.Context, settings Settings) (*Report, error) {
 	e.run(ctx, "interfaces", onNetwork(e.checkInterfaces))
 	e.run(ctx, "backends", onNetwork(e.checkBackends))
 	e.run(ctx, "vips", onNetwork(e.checkVIPs))
+	e.run(ctx, "exposure", onNetwork(e.checkExposure))
 	e.run(ctx, "keepalived", e.checkKeepalived)
 	e.run(ctx, "kube-proxy", e.checkKubeProxy)
 	e.run(ctx, "ipvsadm", e.checkIPVSAdm)
 	e.run(ctx, "agent", e.checkAgent)
+	e.run(ctx, "upgrade", onNetwork(e.checkUpgrade))
 	if ctx.Err() != nil {
 		return nil, fmt.Errorf("interrupted: %w", context.Cause(ctx))
 	}

@@ -1,63 +1,18 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 
-	"github.com/spf13/pflag"
-
-	"github.com/vipsmith/vipsmith/internal/importer/draft"
 	"github.com/vipsmith/vipsmith/internal/importer/keepalived"
 	"github.com/vipsmith/vipsmith/render"
 )
 
-const keepalivedConfig = "/etc/keepalived/keepalived.conf"
-
-// keepalivedDaemon has an error if its footprint may be incomplete.
-type keepalivedDaemon struct {
-	keepalived.Footprint
-	pid, config string
-	err         error
-}
-
-func (e *exam) keepaliveds() (daemons []keepalivedDaemon) {
-	for _, p := range findProcesses("keepalived") {
-		flags := pflag.NewFlagSet("keepalived", pflag.ContinueOnError)
-		config, id := flags.StringP("use-file", "f", keepalivedConfig, ""), flags.StringP("config-id", "i", "", "")
-		onlyVRRP, onlyIPVS := flags.BoolP("vrrp", "P", false, ""), flags.BoolP("check", "C", false, "")
-		// Its other switches must be known, or "-nf FILE" would lose the file.
-		for _, letter := range "BDGIRVXadelmnx" {
-			flags.BoolP(string(letter), string(letter), false, "")
-		}
-		p.parseFlags(flags)
-		daemon := keepalivedDaemon{pid: p.pid, config: *config}
-		daemon.Footprint, daemon.err = readFootprint(p.path(*config), *id, p.root())
-		if *onlyVRRP && !*onlyIPVS {
-			daemon.Frontends, daemon.Flushes = nil, false
-		} else if *onlyIPVS && !*onlyVRRP {
-			daemon.Routers, daemon.Addresses = nil, nil
-		}
-		daemons = append(daemons, daemon)
-	}
-	return daemons
-}
-
-func readFootprint(path, configID, root string) (keepalived.Footprint, error) {
-	content, err := os.ReadFile(path)
-	if err != nil {
-		return keepalived.Footprint{}, errors.Unwrap(err)
-	}
-	hostName, _ := os.Hostname()
-	return keepalived.FootprintOf(draft.NewFile(path, content), cmp.Or(configID, hostName), keepalived.FromDisk(root))
-}
-
 func (e *exam) checkKeepalived(context.Context) {
-	daemons := e.keepaliveds()
+	daemons := keepalived.Running()
 	if len(daemons) > 0 && !e.hasPlan() {
 		return
 	}
@@ -69,7 +24,7 @@ func (e *exam) checkKeepalived(context.Context) {
 		return
 	}
 	if e.plan != nil && isEnabled("keepalived") {
-		footprint, _ := readFootprint(keepalivedConfig, "", "") // without a configuration, it does not start
+		footprint, _ := keepalived.ReadFootprint(keepalived.DefaultConfig, "", "") // without a configuration, it does not start
 		if shared := e.sharedWith(footprint); len(shared) > 0 {
 			e.warn("it does not run, but starts at the next boot, and will then fight the agent").list(shared).
 				fix("disable it").run("systemctl disable keepalived")
@@ -78,19 +33,19 @@ func (e *exam) checkKeepalived(context.Context) {
 	e.otherwiseOK("not running here")
 }
 
-func (e *exam) checkRunningKeepalived(daemon keepalivedDaemon) {
+func (e *exam) checkRunningKeepalived(daemon keepalived.Daemon) {
 	const guide = "see docs/migration.md"
-	name := fmt.Sprintf("process %s, with %s,", daemon.pid, daemon.config)
+	name := fmt.Sprintf("process %s, with %s,", daemon.PID, daemon.Config)
 	switch shared := e.sharedWith(daemon.Footprint); {
 	case len(shared) > 0 && e.agentServes():
 		e.fail("%s fights the agent", name).list(shared).fix("take these out of its configuration, or stop it so that it leaves its table behind: " + guide)
 	case len(shared) > 0:
 		// This is a step of every migration.
 		e.warn("%s still manages what the plan names", name).list(shared).fix("before you start the agent, stop it so that it leaves its table behind: " + guide)
-	case errors.Is(daemon.err, fs.ErrPermission):
-		e.skip("cannot read %s, the configuration of process %s", daemon.config, daemon.pid).fix(runAsRoot)
-	case daemon.err != nil:
-		e.warn("%s runs here, and doctor cannot read all of that file: %v", name, daemon.err).fix("make sure that it shares no VRID, VIP or virtual server with the plan")
+	case errors.Is(daemon.Err, fs.ErrPermission):
+		e.skip("cannot read %s, the configuration of process %s", daemon.Config, daemon.PID).fix(runAsRoot)
+	case daemon.Err != nil:
+		e.warn("%s runs here, and doctor cannot read all of that file: %v", name, daemon.Err).fix("make sure that it shares no VRID, VIP or virtual server with the plan")
 	}
 	if daemon.Flushes && e.balances() {
 		e.warn("%s empties the whole IPVS table when it starts or stops", name).fix("delete lvs_flush and lvs_flush_on_stop from its global_defs")

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 	"sigs.k8s.io/yaml"
 
+	"github.com/vipsmith/vipsmith/internal/process"
 	"github.com/vipsmith/vipsmith/internal/prose"
 	"github.com/vipsmith/vipsmith/topology"
 )
@@ -25,16 +26,16 @@ type kubeProxyConfig struct {
 }
 
 // readKubeProxy lets a configuration file replace the flags, as kube-proxy does.
-func readKubeProxy(p process) (config kubeProxyConfig, err error) {
+func readKubeProxy(p process.Process) (config kubeProxyConfig, err error) {
 	flags := pflag.NewFlagSet("kube-proxy", pflag.ContinueOnError)
 	file := flags.String("config", "", "")
 	flags.StringVar(&config.Mode, "proxy-mode", "", "")
 	flags.StringSliceVar(&config.IPVS.ExcludeCIDRs, "ipvs-exclude-cidrs", nil, "")
-	if p.parseFlags(flags); *file == "" {
+	if p.ParseFlags(flags); *file == "" {
 		return config, nil
 	}
 	var fromFile kubeProxyConfig
-	content, err := os.ReadFile(p.path(*file))
+	content, err := os.ReadFile(p.Path(*file))
 	if err == nil {
 		err = yaml.Unmarshal(content, &fromFile)
 	}
@@ -44,7 +45,7 @@ func readKubeProxy(p process) (config kubeProxyConfig, err error) {
 func (e *exam) checkKubeProxy(context.Context) {
 	// kube-proxy makes this interface in IPVS mode. It shows one that is part of
 	// another program, or outside this container.
-	proxies, hasLink := findProcesses("kube-proxy"), e.network != nil && e.network.links["kube-ipvs0"] != nil
+	proxies, hasLink := process.Find("kube-proxy"), e.network != nil && e.network.links["kube-ipvs0"] != nil
 	switch {
 	case len(proxies) == 0 && !hasLink:
 		e.add(OK, "not running here")
@@ -62,18 +63,18 @@ func (e *exam) checkKubeProxy(context.Context) {
 	}
 }
 
-func (e *exam) checkRunningKubeProxy(p process) {
+func (e *exam) checkRunningKubeProxy(p process.Process) {
 	switch config, err := readKubeProxy(p); {
 	case errors.Is(err, fs.ErrPermission):
-		e.skip("cannot read the configuration of process %s", p.pid).fix(runAsRoot)
+		e.skip("cannot read the configuration of process %s", p.PID).fix(runAsRoot)
 	case err != nil:
-		e.warn("process %s runs here, and doctor cannot read its configuration: %v", p.pid, err).fix("in IPVS mode, make sure that its ipvs.excludeCIDRs cover the VIPs")
+		e.warn("process %s runs here, and doctor cannot read its configuration: %v", p.PID, err).fix("in IPVS mode, make sure that its ipvs.excludeCIDRs cover the VIPs")
 	case strings.EqualFold(config.Mode, "nftables"):
-		e.warn("process %s is in nftables mode, which empties the IPVS table each time that it starts", p.pid).
+		e.warn("process %s is in nftables mode, which empties the IPVS table each time that it starts", p.PID).
 			fix("use its iptables mode, or accept an outage of up to --resync then")
 	case strings.EqualFold(config.Mode, "ipvs"):
 		if exposed := e.outside(config.IPVS.ExcludeCIDRs); len(exposed) > 0 {
-			e.fail("process %s is in IPVS mode, and deletes the plan's services at every sync", p.pid).list(exposed).
+			e.fail("process %s is in IPVS mode, and deletes the plan's services at every sync", p.PID).list(exposed).
 				fix("cover these in its ipvs.excludeCIDRs or --ipvs-exclude-cidrs, and restart it")
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/vipsmith/vipsmith/internal/kernel"
+	"github.com/vipsmith/vipsmith/internal/serving"
 	"github.com/vipsmith/vipsmith/render"
 	"github.com/vipsmith/vipsmith/topology"
 )
@@ -25,9 +26,15 @@ func kernelNeeds(plan *render.HostPlan) (modules, options []string) {
 		if service.Frontend.Family == topology.IPv6 || slices.ContainsFunc(service.Backends, func(b render.Backend) bool { return b.Destination().Addr().Is6() }) {
 			options = append(options, "CONFIG_IP_VS_IPV6")
 		}
+		if service.Scheduler == "dh" {
+			modules = append(modules, "ip_vs_"+serving.StandIn(service.Frontend))
+		}
+		modules, options = append(modules, "nf_tables", "nft_reject_inet"), append(options, "CONFIG_NF_TABLES_INET")
+		if slices.ContainsFunc(service.Backends, func(b render.Backend) bool { return b.Method == topology.MethodNAT }) {
+			modules, options = append(modules, "nf_conntrack", "nft_ct"), append(options, "CONFIG_IP_VS_NFCT")
+		}
 		if service.SNAT {
-			modules = append(modules, "nf_conntrack", "nf_tables", "nft_chain_nat", "nft_ct", "nft_masq")
-			options = append(options, "CONFIG_IP_VS_NFCT", "CONFIG_NF_CONNTRACK_LABELS", "CONFIG_NF_TABLES_INET")
+			modules, options = append(modules, "nft_chain_nat", "nft_masq"), append(options, "CONFIG_NF_CONNTRACK_LABELS")
 		}
 	}
 	return distinct(modules), distinct(options)

@@ -10,6 +10,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"github.com/vipsmith/vipsmith/internal/dataplane"
 	"github.com/vipsmith/vipsmith/internal/kernel"
 	"github.com/vipsmith/vipsmith/render"
 )
@@ -18,6 +19,7 @@ import (
 type network struct {
 	kernel    *kernel.Network
 	routes    *netlink.Handle
+	places    *dataplane.Links
 	links     map[string]netlink.Link
 	addresses map[netip.Addr][]heldAddress
 }
@@ -28,7 +30,7 @@ type heldAddress struct {
 	permanent bool
 }
 
-func readNetwork() (*network, error) {
+func readNetwork(ctx context.Context) (*network, error) {
 	links, err := relist(netlink.LinkList)
 	if err != nil {
 		return nil, err
@@ -53,6 +55,10 @@ func readNetwork() (*network, error) {
 	}
 	if n.kernel, err = kernel.OpenNetwork(""); err != nil {
 		n.routes.Close()
+		return nil, err
+	}
+	if n.places, err = dataplane.ReadLinks(ctx, n.kernel); err != nil {
+		n.close()
 		return nil, err
 	}
 	return n, nil

@@ -27,7 +27,7 @@ func (e *exam) checkSysctls(ctx context.Context) {
 			continue
 		}
 		result := Warning
-		if setting.Vital() {
+		if setting.Vital {
 			result = Failure
 		}
 		setSysctl(e.add(result, "%s should be %s, which %s, and %s", setting.Name(), setting.Value, setting.Purpose, obstacle), setting)

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/vipsmith/vipsmith/internal/importer/keepalived"
 	"github.com/vipsmith/vipsmith/internal/prose"
 	"github.com/vipsmith/vipsmith/internal/vrrp"
 	"github.com/vipsmith/vipsmith/render"
@@ -64,7 +65,7 @@ func (n *network) linkOn(ip netip.Addr) string {
 func (e *exam) checkImmovableVIPs(ctx context.Context) {
 	// Those of a keepalived that still runs are the matter of its own check.
 	var excused []netip.Addr
-	for _, daemon := range e.keepaliveds() {
+	for _, daemon := range keepalived.Running() {
 		excused = append(excused, daemon.Addresses...)
 	}
 	// The agent turns its own static VIP into a lease.

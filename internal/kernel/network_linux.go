@@ -109,29 +109,15 @@ func ipOf(address netlink.Addr) netip.Addr {
 
 // addresses returns those that keep accepts, sorted by IP and interface.
 func (n *Network) addresses(ctx context.Context, keep func(netlink.Addr) bool) ([]render.Address, error) {
-	var kept []render.Address
-	err := n.whileOpen(ctx, func() error {
-		all, err := uninterrupted(func() ([]netlink.Addr, error) { return n.links.AddrList(nil, netlink.FAMILY_ALL) })
-		if err != nil {
-			return err
-		}
-		links, err := uninterrupted(n.links.LinkList)
-		if err != nil {
-			return err
-		}
-		names := make(map[int]string, len(links))
-		for _, link := range links {
-			names[link.Attrs().Index] = link.Attrs().Name
-		}
-		for _, address := range all {
-			if name, exists := names[address.LinkIndex]; exists && address.IPNet != nil && keep(address) {
-				kept = append(kept, render.Address{IP: ipOf(address), Interface: name})
-			}
-		}
-		return nil
-	})
+	all, links, err := n.listAddresses(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("list addresses: %w", err)
+		return nil, err
+	}
+	var kept []render.Address
+	for _, address := range all {
+		if keep(address) {
+			kept = append(kept, render.Address{IP: ipOf(address), Interface: links[address.LinkIndex].Attrs().Name})
+		}
 	}
 	slices.SortFunc(kept, func(a, b render.Address) int {
 		return cmp.Or(a.IP.Compare(b.IP), cmp.Compare(a.Interface, b.Interface))

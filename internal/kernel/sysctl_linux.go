@@ -35,6 +35,17 @@ func (n *Network) SetSysctl(ctx context.Context, name, value string) (previous s
 	return previous, err
 }
 
+// SysctlIsWritable reports whether a setting exists, and could be set by a process with the privilege.
+func (n *Network) SysctlIsWritable(ctx context.Context, name string) bool {
+	return n.withSysctl(ctx, name, func(path string) error {
+		info, err := os.Stat(path)
+		if err == nil && (info.Mode()&0o200 == 0 || errors.Is(unix.Access(path, unix.W_OK), unix.EROFS)) {
+			return unix.EROFS
+		}
+		return err
+	}) == nil
+}
+
 // readSysctl separates the numbers of a list with spaces, where the kernel has tabs.
 func readSysctl(path string) (string, error) {
 	content, err := os.ReadFile(path)
@@ -59,4 +70,11 @@ func (n *Network) withSysctl(ctx context.Context, name string, use func(path str
 		err = ErrNoPrivilege
 	}
 	return fmt.Errorf("sysctl %s: %w", name, err)
+}
+
+// TotalMemory is the machine's, in bytes.
+func TotalMemory() uint64 {
+	var info unix.Sysinfo_t
+	_ = unix.Sysinfo(&info)                          // it fails only on a bad pointer
+	return uint64(info.Totalram) * uint64(info.Unit) //nolint:unconvert // its type differs on 32 bits
 }

@@ -23,6 +23,8 @@ type (
 
 func MayManageNetwork() bool { return false }
 
+func TotalMemory() uint64 { return 0 }
+
 func Open(string) (*IPVS, error)           { return nil, errNotLinux }
 func OpenNetwork(string) (*Network, error) { return nil, errNotLinux }
 
@@ -49,3 +51,9 @@ func (*Network) LeasedAddresses(context.Context) ([]render.Address, error)  { re
 func (*Network) InterfaceOf(context.Context, netip.Addr) (string, error)    { return "", errNotLinux }
 func (*Network) Sysctl(context.Context, string) (string, error)             { return "", errNotLinux }
 func (*Network) SetSysctl(context.Context, string, string) (string, error)  { return "", errNotLinux }
+func (*Network) SysctlIsWritable(context.Context, string) bool              { return false }
+func (*Network) InterfacesToward(context.Context, netip.Addr) []string      { return nil }
+
+func (*Network) InterfaceAddresses(context.Context) ([]InterfaceAddress, error) {
+	return nil, errNotLinux
+}

@@ -18,6 +18,8 @@ const (
 	// QuietPeriod shows that the connections which IPVS calls inactive are over.
 	// Some are only half closed, and the counters trail by up to two seconds.
 	QuietPeriod = 3 * time.Second
+	// reroutePause lets the kernel end the flows of a deleted destination before it returns.
+	reroutePause = 100 * time.Millisecond
 )
 
 // A Departure is a destination at weight 0 whose connections are watched.
@@ -27,7 +29,9 @@ type Departure struct {
 	Since    time.Time       `json:"since"`
 	// Removed says that the plan no longer has it. Otherwise it only has to
 	// lose its UDP flows, which takes deleting it.
-	Removed  bool      `json:"removed,omitzero"`
+	Removed bool `json:"removed,omitzero"`
+	// Rerouted says that it is out of the table only until the deadline.
+	Rerouted bool      `json:"rerouted,omitzero"`
 	Deadline time.Time `json:"deadline"`
 	// Done keeps it out of the table.
 	Done bool `json:"done,omitzero"`
@@ -63,6 +67,9 @@ func (d *decision) withDepartures(service *render.Service, planned, current []re
 		}
 	}
 	leaving = len(destinations)
+	if service.Frontend.Protocol == topology.UDP {
+		planned = slices.DeleteFunc(planned, func(destination render.Destination) bool { return d.isRerouted(service, destination, current) })
+	}
 	if mayCarryUDP(service.Frontend) {
 		planned = slices.DeleteFunc(planned, func(destination render.Destination) bool {
 			return destination.Weight == 0 && d.isEvicted(service, destination.Address)
@@ -78,7 +85,7 @@ func (d *decision) withDepartures(service *render.Service, planned, current []re
 
 func (d *decision) departure(service *render.Service, address netip.AddrPort, removed bool, patience time.Duration) *Departure {
 	departure := d.departures[place{service.Frontend, address}]
-	if departure == nil || departure.Removed != removed {
+	if departure == nil || departure.Removed != removed || departure.Rerouted {
 		departure = &Departure{Frontend: service.Frontend, Address: address, Since: d.Now, Removed: removed}
 	}
 	// Following the plan lets a commit shorten a drain that is under way.
@@ -106,6 +113,25 @@ func (d *decision) isEvicted(service *render.Service, address netip.AddrPort) bo
 		}
 	}
 	return d.departure(service, address, false, patience).Done
+}
+
+// A flow keeps the method that it began with, so a steady UDP client gets a new
+// one only if its destination is deleted for a moment.
+func (d *decision) isRerouted(service *render.Service, planned render.Destination, current []render.Destination) bool {
+	departure := d.departures[place{service.Frontend, planned.Address}]
+	if at, exists := slices.BinarySearchFunc(current, planned, byAddress); exists && current[at].Method != planned.Method {
+		departure = &Departure{Frontend: service.Frontend, Address: planned.Address, Since: d.Now, Deadline: d.Now.Add(reroutePause), Rerouted: true, Done: true}
+	}
+	if departure == nil || !departure.Rerouted || !d.Now.Before(departure.Deadline) {
+		return false
+	}
+	d.next.Departures = append(d.next.Departures, departure)
+	return true
+}
+
+// Due reports whether a destination is waiting to return to the table.
+func (m *Memory) Due(now time.Time) bool {
+	return slices.ContainsFunc(m.Departures, func(d *Departure) bool { return d.Rerouted && !now.Before(d.Deadline) })
 }
 
 // Watched lists the services whose traffic Observe needs.
@@ -160,7 +186,7 @@ func (m *Memory) RemovedSince(then time.Time) bool {
 
 // Settling reports whether a departure is about to end without waiting for any client.
 func (m *Memory) Settling() bool {
-	return slices.ContainsFunc(m.Departures, func(d *Departure) bool { return !d.Done && !d.idle && d.Load.Active == 0 })
+	return slices.ContainsFunc(m.Departures, func(d *Departure) bool { return d.Rerouted || (!d.Done && !d.idle && d.Load.Active == 0) })
 }
 
 // Clone returns a copy that later calls leave alone.

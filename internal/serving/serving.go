@@ -131,30 +131,11 @@ func (d *decision) service(service *render.Service, current []render.Destination
 		return render.VirtualService{}, false
 	}
 	virtual := render.VirtualService{Frontend: service.Frontend, Scheduling: service.Scheduling, Destinations: destinations}
-	// The flag must outlast the last such destination, since edits come before deletions.
-	if hashes := service.Scheduler == "sh" || service.Scheduler == "mh"; hashes && (hasIdle(destinations) || hasIdle(current)) {
-		virtual.Flags |= fallbackFlag
+	// This must outlast the last such destination, since edits come before deletions.
+	if hasIdle(destinations) || hasIdle(current) {
+		avoidIdle(&virtual)
 	}
 	return virtual, true
-}
-
-// Without this flag, sh and mh refuse the clients that hash to a weight of 0.
-const fallbackFlag = 1
-
-func hasIdle(destinations []render.Destination) bool {
-	return slices.ContainsFunc(destinations, func(d render.Destination) bool { return d.Weight == 0 })
-}
-
-// MayDropFallbackFlag reports whether a change of the table took the last idle
-// destination from a service that hashes, so that the next table may differ.
-func MayDropFallbackFlag(before, after render.Table) bool {
-	idle := map[render.Frontend]bool{}
-	for _, service := range before {
-		if service.Flags&fallbackFlag != 0 && hasIdle(service.Destinations) {
-			idle[service.Frontend] = true
-		}
-	}
-	return len(idle) > 0 && slices.ContainsFunc(after, func(s render.VirtualService) bool { return idle[s.Frontend] && !hasIdle(s.Destinations) })
 }
 
 // untilAnswered adds a service's new destinations, and lowers only those whose

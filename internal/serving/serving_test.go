@@ -172,7 +172,7 @@ func TestHashingFallsBackForAsLongAsAWeightIsZero(t *testing.T) {
 	h.after(0, kernel.Load{}, 0)
 	before := h.input.Current
 	h.expect("mh-fallback 2=10")
-	if !serving.MayDropFallbackFlag(before, h.input.Current) {
+	if !serving.MayEndWorkaround(before, h.input.Current) {
 		t.Error("nothing calls for another round")
 	}
 	h.expect("2=10")

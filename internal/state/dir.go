@@ -113,6 +113,9 @@ type Saved struct {
 	Damage []error
 }
 
+// IsUpgraded reports whether an earlier release may have left the state as it is.
+func (s *Saved) IsUpgraded() bool { return s.Plan != nil && !s.Owned.Complete }
+
 // Load reads every record. It fails, and touches nothing, if one is of a newer
 // format or cannot be read.
 func (d *Dir) Load() (*Saved, error) {

@@ -9,6 +9,7 @@ import (
 	"github.com/vipsmith/vipsmith/internal/kernel"
 	"github.com/vipsmith/vipsmith/internal/serving"
 	"github.com/vipsmith/vipsmith/render"
+	"github.com/vipsmith/vipsmith/topology"
 )
 
 // Each record has a file of its own, so that damage to one spares the others.
@@ -34,8 +35,13 @@ type Owned struct {
 	// Leases are the VIPs of virtual routers.
 	Leases      []render.Address    `json:"leases,omitempty"`
 	SyncDaemons []kernel.SyncDaemon `json:"syncDaemons,omitempty"`
-	// SNAT stands for the nftables table.
-	SNAT bool `json:"snat,omitzero"`
+	// Firewall stands for the nftables table.
+	Firewall bool `json:"snat,omitzero"`
+	// Forwarding lists the families in which the agent turned forwarding on.
+	Forwarding []topology.Family `json:"forwarding,omitempty"`
+	// Complete is false in the record of a release that did not list those, and
+	// whose plans do not say which VIPs are open.
+	Complete bool `json:"complete,omitzero"`
 }
 
 // Applied is the last good state, and the ones before it.

@@ -51,7 +51,7 @@ func everything(t testing.TB) (*Saved, *Plan) {
 	return &Saved{
 		Owned: &Owned{
 			Services: []render.Frontend{frontend, {Family: topology.IPv6, Mark: 7}}, Addresses: []render.Address{vip}, Leases: []render.Address{vip},
-			SyncDaemons: []kernel.SyncDaemon{kernel.SyncDaemon{State: kernel.SyncMaster, Interface: "eth0", ID: 9}.WithDefaults()}, SNAT: true,
+			SyncDaemons: []kernel.SyncDaemon{kernel.SyncDaemon{State: kernel.SyncMaster, Interface: "eth0", ID: 9}.WithDefaults()}, Firewall: true,
 		},
 		Applied: &Applied{History: []Revision{revision}},
 		Orders: &Orders{

@@ -17,6 +17,8 @@ type Footprint struct {
 	Frontends []render.Frontend
 	// Flushes says that keepalived empties the whole IPVS table when it starts or stops.
 	Flushes bool
+	// Syncs says that it runs the connection-sync daemon.
+	Syncs bool
 }
 
 // Router identifies a virtual router on a host.
@@ -47,6 +49,7 @@ func FootprintOf(file draft.File, configID string, include Includer) (f Footprin
 	}
 	for _, s := range h.root.all("global_defs") {
 		onStop := s.last("lvs_flush_on_stop", "lvs_flush_onstop")
+		f.Syncs = f.Syncs || s.last("lvs_sync_daemon") != nil
 		f.Flushes = f.Flushes || s.last("lvs_flush") != nil || (onStop != nil && onStop.word(1) != "VS")
 	}
 	return f, err

@@ -1,13 +1,13 @@
 //go:build kernel || network
 
-package snat_test
+package firewall_test
 
 import (
 	"net/netip"
 	"testing"
 
+	"github.com/vipsmith/vipsmith/internal/firewall"
 	"github.com/vipsmith/vipsmith/internal/lab"
-	"github.com/vipsmith/vipsmith/internal/snat"
 	"github.com/vipsmith/vipsmith/render"
 	"github.com/vipsmith/vipsmith/topology"
 )
@@ -27,27 +27,29 @@ func marked(mark uint32, backend string) render.VirtualService {
 	return entry
 }
 
-func pairsOf(services ...render.VirtualService) []snat.Pair {
-	var pairs []snat.Pair
+func pairsOf(services ...render.VirtualService) []firewall.Pair {
+	var pairs []firewall.Pair
 	for _, entry := range services {
-		pairs = append(pairs, snat.Pairs(entry)...)
+		pairs = append(pairs, firewall.Pairs(entry)...)
 	}
 	return pairs
 }
 
+func masquerading(pairs []firewall.Pair) firewall.Rules { return firewall.Rules{Masqueraded: pairs} }
+
 // apply checks that Diff foretells Apply, and finds nothing after it.
-func apply(t *testing.T, host *lab.Host, pairs []snat.Pair) snat.Change {
+func apply(t *testing.T, host *lab.Host, rules firewall.Rules) firewall.Change {
 	t.Helper()
-	table := snat.Table{NamespacePath: host.Path()}
-	foretold, err := table.Diff(t.Context(), pairs)
+	table := firewall.Table{NamespacePath: host.Path()}
+	foretold, err := table.Diff(t.Context(), rules)
 	if err != nil {
 		t.Fatal(err)
 	}
-	change, err := table.Apply(t.Context(), pairs)
+	change, err := table.Apply(t.Context(), rules)
 	if err != nil || change != foretold {
 		t.Fatalf("Apply gives %q (%v), after Diff gave %q", change, err, foretold)
 	}
-	if left, err := table.Diff(t.Context(), pairs); err != nil || left != (snat.Change{}) {
+	if left, err := table.Diff(t.Context(), rules); err != nil || left != (firewall.Change{}) {
 		t.Fatalf("the next diff is %q (%v)", left, err)
 	}
 	return change

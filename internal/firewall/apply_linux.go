@@ -1,4 +1,4 @@
-package snat
+package firewall
 
 import (
 	"context"
@@ -15,40 +15,50 @@ import (
 // A netlink attribute, such as a list of elements, holds at most 64 KiB.
 const elementsPerMessage = 1000
 
-// Apply makes the table hold the desired pairs, in one transaction, and returns
-// what it changed. It writes nothing when nothing differs. With no pairs it
-// deletes the table, and succeeds on a kernel without nftables.
+// Apply makes the table hold the rules, in one transaction, and returns what it
+// changed. It writes nothing when nothing differs. With empty rules it deletes
+// the table, and succeeds on a kernel without nftables.
 //
-// A masqueraded connection outlives its pair, but not the table's deletion.
-func (t Table) Apply(ctx context.Context, desired []Pair) (Change, error) {
-	return t.reconcile(ctx, desired, true)
+// A masqueraded connection outlives its pair and a rebuild, but not the last pair.
+func (t Table) Apply(ctx context.Context, rules Rules) (Change, error) {
+	return t.reconcile(ctx, &rules, true)
 }
 
 // Diff returns what Apply would change.
-func (t Table) Diff(ctx context.Context, desired []Pair) (Change, error) {
-	return t.reconcile(ctx, desired, false)
+func (t Table) Diff(ctx context.Context, rules Rules) (Change, error) {
+	return t.reconcile(ctx, &rules, false)
 }
 
-func (t Table) reconcile(ctx context.Context, desired []Pair, write bool) (Change, error) {
-	wanted, err := entriesOf(desired)
+// HasOthersNAT reports whether some other table translates addresses.
+func (t Table) HasOthersNAT(ctx context.Context) (found bool, err error) {
+	err = withConnection(ctx, t.NamespacePath, func(conn *nftables.Conn) error {
+		chains, err := conn.ListChains()
+		found = slices.ContainsFunc(chains, func(c *nftables.Chain) bool { return c.Type == nftables.ChainTypeNAT && c.Table.Name != tableName })
+		return err
+	})
+	return found, err
+}
+
+func (t Table) reconcile(ctx context.Context, rules *Rules, write bool) (Change, error) {
+	wanted, err := entriesOf(rules)
 	if err != nil {
-		return Change{}, fmt.Errorf("snat: %w", err)
+		return Change{}, fmt.Errorf("nftables table %s: %w", tableName, err)
 	}
 	var change Change
 	err = withConnection(ctx, t.NamespacePath, func(conn *nftables.Conn) error {
-		l := newLayout()
+		l := newLayout(rules)
 		state, err := l.read(conn)
 		if err != nil {
 			return err
 		}
 		added, removed := wanted.without(state.entries), state.entries.without(wanted)
-		change = Change{Action: actionFor(state, len(wanted) > 0, len(added)+len(removed) > 0), Added: len(added), Removed: len(removed)}
+		change = Change{Action: actionFor(state, !rules.IsEmpty(), len(added)+len(removed) > 0), Added: len(added), Removed: len(removed)}
 		if !write {
 			return nil
 		}
 		return l.write(conn, change.Action, added, removed)
 	})
-	if err == nil || (len(wanted) == 0 && change.Action == "" && lacksNftables(err)) {
+	if err == nil || (rules.IsEmpty() && change.Action == "" && lacksNftables(err)) {
 		return change, nil
 	}
 	return Change{}, fmt.Errorf("nftables table %s: %w", tableName, explain(err))
@@ -121,7 +131,7 @@ func explain(err error) error {
 	case errors.Is(err, unix.EPERM):
 		return kernel.ErrNoPrivilege
 	case lacksNftables(err), errors.Is(err, unix.EOPNOTSUPP), errors.Is(err, unix.ENOENT):
-		return fmt.Errorf(`"snat" needs nftables with NAT and conntrack labels: run "modprobe -a nf_tables nft_chain_nat nft_ct nft_masq" on the host: %w`, err)
+		return fmt.Errorf(`a balanced service needs nftables: run "modprobe -a nf_tables nft_reject_inet nft_ct nft_chain_nat nft_masq" on the host: %w`, err)
 	default:
 		return err
 	}

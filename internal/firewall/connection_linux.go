@@ -1,4 +1,4 @@
-package snat
+package firewall
 
 import (
 	"context"

@@ -1,6 +1,6 @@
 //go:build kernel
 
-package snat_test
+package firewall_test
 
 import (
 	"fmt"
@@ -8,9 +8,9 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/vipsmith/vipsmith/internal/firewall"
 	"github.com/vipsmith/vipsmith/internal/kernel"
 	"github.com/vipsmith/vipsmith/internal/lab"
-	"github.com/vipsmith/vipsmith/internal/snat"
 	"github.com/vipsmith/vipsmith/reconcile"
 	"github.com/vipsmith/vipsmith/render"
 	"github.com/vipsmith/vipsmith/topology"
@@ -80,7 +80,7 @@ func TestExactlyTheListedServicesAreMasqueraded(t *testing.T) {
 	pairs := pairsOf(masqueraded...)
 	configure(t, gateway, slices.Concat(masqueraded, plain))
 	gateway.Run("nft", "add table inet marks { chain c { type filter hook prerouting priority 0; iifname eth0 th dport { 82, 8080 } mark set 7; }; }")
-	apply(t, gateway, pairs)
+	apply(t, gateway, masquerading(pairs))
 
 	expectSource := func(server *lab.Backend, conn net.Conn, want string) {
 		t.Helper()
@@ -113,14 +113,14 @@ func TestExactlyTheListedServicesAreMasqueraded(t *testing.T) {
 	p, server := plans[0], servers["tcp"]
 	hidden, visible := client.Dial("tcp", p.front("80")), client.Dial("tcp", p.front("81"))
 	gateway.Run("nft", "flush chain inet vipsmith input")
-	for _, next := range [][]snat.Pair{pairs, pairs[1:]} {
-		apply(t, gateway, next)
+	for _, next := range [][]firewall.Pair{pairs, pairs[1:]} {
+		apply(t, gateway, masquerading(next))
 		expectSource(server, hidden, p.gateway)
 		expectSource(server, visible, p.client)
 	}
 	expectSource(server, client.Dial("tcp", p.front("80")), p.client)
-	for _, next := range [][]snat.Pair{nil, pairs} {
-		apply(t, gateway, next)
+	for _, next := range [][]firewall.Pair{nil, pairs} {
+		apply(t, gateway, masquerading(next))
 		expectSource(server, visible, p.client)
 	}
 }
@@ -136,7 +136,7 @@ func TestMasqueradedUDPMovesWhenItsBackendIsDeleted(t *testing.T) {
 	for _, address := range []string{"192.0.2.21", "192.0.2.22"} {
 		segment.NewHost(address, address+"/24").Serve("udp", ":53")
 		dns := service(topology.UDP, "192.0.2.100:53", address+":53")
-		apply(t, gateway, pairsOf(dns))
+		apply(t, gateway, masquerading(pairsOf(dns)))
 		configure(t, gateway, render.Table{dns})
 		lab.Eventually(t, func() error {
 			if name, err := lab.AskOn(flow); name != address {

@@ -1,0 +1,52 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/vipsmith/vipsmith/internal/dataplane"
+	"github.com/vipsmith/vipsmith/internal/prose"
+	"github.com/vipsmith/vipsmith/render"
+	"github.com/vipsmith/vipsmith/topology"
+)
+
+const commitFirst = "; commit that first: older agents reject the commit, and keep serving"
+
+// checkUpgrade lists the steps of CHANGELOG.md that a host needs before this binary takes over.
+func (e *exam) checkUpgrade(ctx context.Context) {
+	if !e.saved.IsUpgraded() {
+		e.add(OK, "no earlier release has left state here")
+		return
+	}
+	if everywhere, bound, _ := e.shutOut(e.network.places.Closed(e.plan)); len(everywhere)+len(bound) > 0 {
+		e.warn("these programs will stop answering on the VIPs").list(slices.Concat(bound, everywhere)).fix(setAccept + commitFirst)
+	}
+	if daemons := e.saved.Owned.SyncDaemons; len(daemons) > 0 && e.plan.Gateway != nil && e.plan.Gateway.SyncInterface == "" && e.anyBackend(isSyncable) {
+		e.warn("connection sync on %s will stop, and connections will no longer survive a failover", daemons[0].Interface).
+			fix("set the syncInterface of cluster %q to a private link, or to %q as before"+commitFirst, e.plan.Gateway.Cluster, daemons[0].Interface)
+	}
+	public := e.network.places.Public(ctx, e.plan)
+	for _, family := range e.guardedFamilies(ctx) {
+		name := dataplane.ForwardingSetting(family).Name()
+		e.warn("over %s, this host will stop routing for its neighbors on %s, but for the VIPs and its backends", family, prose.List(public)).
+			fix("only if it is meant to be their router, say so before the restart").
+			run(fmt.Sprintf("echo %s=1 >>/etc/sysctl.d/90-router.conf", name))
+	}
+	tracking, _ := e.network.kernel.Sysctl(ctx, dataplane.Conntrack)
+	if tracking == "0" && e.anyBackend(isTranslated) && e.anyBackend(isDirect) {
+		e.warn("beside NAT, a firewall will see the later packets of direct and tunneled connections as untracked").
+			fix(`if yours lets in only "ct state new" on their ports, let in "untracked" too before the restart`)
+	}
+	e.otherwiseOK("this host needs no step before the restart")
+}
+
+func isTranslated(_ *render.Service, b *render.Backend) bool { return b.Method == topology.MethodNAT }
+func isDirect(_ *render.Service, b *render.Backend) bool     { return b.Method != topology.MethodNAT }
+func isSyncable(s *render.Service, b *render.Backend) bool   { return !s.SNAT || isDirect(s, b) }
+
+func (e *exam) anyBackend(is func(*render.Service, *render.Backend) bool) bool {
+	return slices.ContainsFunc(e.plan.Services, func(s render.Service) bool {
+		return slices.ContainsFunc(s.Backends, func(b render.Backend) bool { return is(&s, &b) })
+	})
+}

@@ -1,0 +1,12 @@
+package kernel
+
+import "net/netip"
+
+// InterfaceAddress is an address that the host holds.
+type InterfaceAddress struct {
+	// Prefix has the address itself, and the length of its subnet.
+	Prefix    netip.Prefix
+	Interface string
+	// Primary says that it looks like an address by which the host is managed.
+	Primary bool
+}

@@ -1,0 +1,88 @@
+package kernel
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// InterfaceAddresses lists the addresses of every interface, but for link-local ones.
+func (n *Network) InterfaceAddresses(ctx context.Context) ([]InterfaceAddress, error) {
+	all, links, err := n.listAddresses(ctx)
+	if err != nil {
+		return nil, err
+	}
+	type place struct {
+		link int
+		is4  bool
+	}
+	var held []InterfaceAddress
+	// The kernel lists IPv4 addresses oldest first, and IPv6 addresses newest first.
+	oldest := map[place]int{}
+	for _, address := range all {
+		ip, link := ipOf(address), links[address.LinkIndex]
+		if ip.IsLinkLocalUnicast() {
+			continue
+		}
+		length, _ := address.Mask.Size()
+		entry := InterfaceAddress{Prefix: netip.PrefixFrom(ip, length), Interface: link.Attrs().Name}
+		if link.Attrs().Flags&net.FlagLoopback == 0 && link.Type() != "dummy" {
+			entry.Primary = !isSingle(address) && (ip.Is6() || address.Flags&unix.IFA_F_SECONDARY == 0)
+			at := place{address.LinkIndex, ip.Is4()}
+			if _, seen := oldest[at]; !seen || ip.Is6() {
+				oldest[at] = len(held)
+			}
+		}
+		held = append(held, entry)
+	}
+	for _, index := range oldest {
+		held[index].Primary = true
+	}
+	return held, nil
+}
+
+// InterfacesToward names the interfaces by which packets to an address may leave.
+// It names none if there is no route.
+func (n *Network) InterfacesToward(ctx context.Context, ip netip.Addr) (names []string) {
+	_ = n.whileOpen(ctx, func() error {
+		routes, err := n.links.RouteGetWithOptions(ip.AsSlice(), &netlink.RouteGetOptions{FIBMatch: true})
+		for _, route := range routes {
+			for _, hop := range append(route.MultiPath, &netlink.NexthopInfo{LinkIndex: route.LinkIndex}) {
+				if link, err := n.links.LinkByIndex(hop.LinkIndex); err == nil {
+					names = append(names, link.Attrs().Name)
+				}
+			}
+		}
+		return err
+	})
+	return names
+}
+
+// listAddresses returns the addresses in the kernel's order, and their links by index.
+func (n *Network) listAddresses(ctx context.Context) (addresses []netlink.Addr, links map[int]netlink.Link, err error) {
+	links = map[int]netlink.Link{}
+	err = n.whileOpen(ctx, func() error {
+		all, err := uninterrupted(func() ([]netlink.Addr, error) { return n.links.AddrList(nil, netlink.FAMILY_ALL) })
+		if err != nil {
+			return err
+		}
+		listed, err := uninterrupted(n.links.LinkList)
+		for _, link := range listed {
+			links[link.Attrs().Index] = link
+		}
+		for _, address := range all {
+			if links[address.LinkIndex] != nil && address.IPNet != nil {
+				addresses = append(addresses, address)
+			}
+		}
+		return err
+	})
+	if err != nil {
+		return nil, nil, fmt.Errorf("list addresses: %w", err)
+	}
+	return addresses, links, nil
+}
