@@ -30,6 +30,12 @@ func (a *agent) consider(ctx context.Context, result pollResult) {
 		a.report.Rewritten = new(status.CommitOf(&c.Revision))
 	}
 	a.candidate = c
+	if len(a.report.Sources) == 0 {
+		// They could not be opened at the start.
+		for _, snapshot := range c.Snapshots {
+			a.report.Sources = append(a.report.Sources, snapshot.Name)
+		}
+	}
 	a.admit(ctx)
 	if a.config.DryRun && a.plan == nil && a.committed != nil {
 		a.follow(ctx, a.committed)
@@ -79,7 +85,7 @@ func (a *agent) admit(ctx context.Context) {
 		}
 		a.putInForce(ctx, c)
 		c.Value.Shed()
-		a.report.Held, a.orders.Removal, a.orders.Rollback = nil, nil, nil
+		a.report.Held, a.orders.Removal, a.orders.Rollback, a.orders.Rewind = nil, nil, nil, nil
 		a.noteWarnings(c.Warnings)
 		a.saveOrdersQuietly()
 		return
@@ -146,7 +152,10 @@ func (a *agent) obstacleTo(c *candidate) (by, reason string) {
 		return status.ByHold, fmt.Sprintf(`this host is on hold (%s): lift it with "vipsmith resume"`, hold.Reason)
 	}
 	if rollback := a.orders.Rollback; rollback != nil && slices.ContainsFunc(rollback.From, isNoNews(c)) {
-		return status.ByRollback, `this host was rolled back: push a new commit, or run "vipsmith resume"`
+		return status.ByRollback, `this host was rolled back: push a commit that changes its plan, or run "vipsmith resume"`
+	}
+	if a.holdsRewind(c) {
+		return status.ByRewind, `it is signed, but older than the applied commit, as if the server replayed it: if that is meant, run "vipsmith resume", or push a new commit`
 	}
 	if summary := a.guardedRemoval(c); summary != "" {
 		return status.ByGuard, summary + `: if that is meant, run "vipsmith resume", or push a commit with the trailer "Allow-Removal: yes"`
@@ -154,12 +163,33 @@ func (a *agent) obstacleTo(c *candidate) (by, reason string) {
 	return "", ""
 }
 
-// With any git source, only a commit is news. An edit to a local layer must not
-// bring back the commit that was rolled back.
+// A commit that still gives a plan which was rolled back has mended nothing. And with
+// any git source, only a commit is news: an edit to a local layer must not bring it back.
 func isNoNews(c *candidate) func(known state.Revision) bool {
 	return func(known state.Revision) bool {
-		return slices.Equal(known.Commits, c.Revision.Commits) && (known.InGit() || known.Digest == c.Revision.Digest)
+		sameSources := slices.Equal(known.Commits, c.Revision.Commits) && (known.InGit() || known.Digest == c.Revision.Digest)
+		return sameSources || known.Plan == c.Revision.Plan
 	}
+}
+
+// holdsRewind records the revision that it holds, for "resume" to allow.
+func (a *agent) holdsRewind(c *candidate) bool {
+	if held := a.orders.Rewind; held != nil && slices.Equal(held.Commits, c.Revision.Commits) {
+		return !held.Approved
+	}
+	a.orders.Rewind = nil
+	var seen []state.Revision
+	if current := a.applied.Current(); current != nil {
+		seen = append(seen, *current)
+	}
+	if a.orders.Rollback != nil {
+		// The others were never applied, and may not even be signed.
+		seen = append(seen, a.orders.Rollback.From[0])
+	}
+	if slices.ContainsFunc(seen, func(r state.Revision) bool { return c.Rewinds(&r) }) {
+		a.orders.Rewind = &state.Rewind{Commits: c.Revision.Commits}
+	}
+	return a.orders.Rewind != nil
 }
 
 // accept saves a revision before it applies it, so that after a crash in between
@@ -177,7 +207,7 @@ func (a *agent) accept(ctx context.Context, c *candidate) error {
 	if err := a.dir.Save(applied); err != nil {
 		return err
 	}
-	a.applied, a.report.Held, a.orders.Rollback, a.orders.Removal = applied, nil, nil, nil
+	a.applied, a.report.Held, a.orders.Rollback, a.orders.Removal, a.orders.Rewind = applied, nil, nil, nil, nil
 	a.saveOrdersQuietly()
 	a.noteWarnings(c.Warnings)
 	a.log.Info("applying a commit", "commit", revision.Name(), "subject", revision.Subject, "changes_this_host", changed)
@@ -212,9 +242,11 @@ func (a *agent) restore(ctx context.Context) {
 // follow makes a plan the one in force.
 func (a *agent) follow(ctx context.Context, plan *render.HostPlan) {
 	hadRouters := a.plan != nil && len(a.plan.Routers) > 0
+	previous := a.plan
 	a.committed = plan
 	a.hideStatusOnVIPs(ctx, plan)
 	a.layPods()
+	a.followRenames(previous)
 	a.converge(ctx, wholeHost)
 	if a.config.DryRun && len(plan.Routers) > 0 {
 		a.log.Info("a dry run takes no part in VRRP", "routers", len(plan.Routers))

@@ -101,9 +101,12 @@ func open(config Config, peek bool) (_ *agent, err error) {
 }
 
 // start restores the last good state before anything else can fail. After a
-// reboot, a mistake in the settings then costs new commits, but not the table.
+// reboot, a mistake in the settings then costs new commits, but no service.
 func start(ctx context.Context, config Config, once bool) (*agent, error) {
-	if config.Host == "" || len(config.Sources) == 0 {
+	if config.BadSetting != nil && !hasSavedPlan(config.withDefaults().StateDir) {
+		return nil, config.BadSetting
+	}
+	if config.Host == "" || (len(config.Sources) == 0 && config.BadSetting == nil) {
 		return nil, errors.New("an agent needs a host name and a source")
 	}
 	if (config.StatusCertFile == "") != (config.StatusKeyFile == "") {
@@ -115,13 +118,19 @@ func start(ctx context.Context, config Config, once bool) (*agent, error) {
 	}
 	a.failover.soleOnly = once
 	a.restore(ctx)
-	if a.poller, err = newPoller(a.config, &a.heap); err != nil {
+	a.poller = newPoller(a.config, &a.heap)
+	if err := a.poller.Open(); err != nil && (once || a.plan == nil) {
 		a.close()
 		return nil, err
 	}
 	a.report.Sources = a.poller.Names()
 	a.publish()
 	return a, nil
+}
+
+func hasSavedPlan(stateDir string) bool {
+	saved, err := state.Peek(stateDir).Load()
+	return err == nil && saved.Plan != nil
 }
 
 func (a *agent) load() error {

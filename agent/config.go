@@ -61,8 +61,8 @@ type Config struct {
 	// NoConnectionSync leaves the IPVS connection-sync daemon off.
 	NoConnectionSync bool
 
-	// Listen is the address of the status server, or empty for none. Only if it
-	// is DefaultListen does the agent go on when the address is taken.
+	// Listen is the address of the status server, or empty for none. If it is
+	// taken, the agent goes on only with a last good state, or with DefaultListen.
 	Listen string
 	// StatusTokenFile holds the tokens, one to a line, of which the status server requires one.
 	StatusTokenFile string
@@ -74,6 +74,10 @@ type Config struct {
 	// NotifySystemd makes Run report readiness and feed the watchdog, if systemd
 	// started this process and asks for that.
 	NotifySystemd bool
+
+	// BadSetting says that some of these are not what the operator meant. Run then
+	// serves the last good state, and takes no commit. With no such state, it fails.
+	BadSetting error
 
 	// DryRun writes the operations that are due to Output, and changes nothing.
 	DryRun bool

@@ -175,3 +175,15 @@ func (a *agent) expireDrains() (ended bool) {
 	}
 	return ended
 }
+
+// followRenames keeps each drain on its backend when a plan gives that, or its service, another name.
+func (a *agent) followRenames(previous *render.HostPlan) {
+	if previous == nil || len(a.orders.Drains) == 0 {
+		return
+	}
+	if drains := serving.FollowRenames(a.orders.Drains, previous, a.plan); !slices.Equal(drains, a.orders.Drains) {
+		a.log.Info("drains follow their backends to new names")
+		a.orders.Drains = drains
+		a.saveOrdersQuietly()
+	}
+}

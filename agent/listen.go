@@ -32,8 +32,10 @@ func (a *agent) serveStatus(ctx context.Context, background *sync.WaitGroup) err
 	case err != nil && a.config.Listen == DefaultListen:
 		a.log.Warn("serving no status or metrics: give another --listen", "error", err)
 		return nil
-	case err != nil:
+	case err != nil && a.plan == nil:
 		return fmt.Errorf("%w: give another --listen", err)
+	case err != nil:
+		a.log.Error("serving no status or metrics until it can listen: give another --listen", "error", err)
 	}
 	a.checkAccess()
 	server := a.statusServer()

@@ -18,10 +18,7 @@ func TestHealthzFailsOnlyWhileTheLoopIsStuck(t *testing.T) {
 	// With no plan and no resync, the loop needs no kernel.
 	config := Config{Host: "gw", Sources: []string{t.TempDir()}, Resync: 1000 * time.Hour}.withDefaults()
 	synctest.Test(t, func(t *testing.T) {
-		poller, err := newPoller(config, &heap{})
-		if err != nil {
-			t.Fatal(err)
-		}
+		poller := newPoller(config, &heap{})
 		a := &agent{
 			config: config, log: config.Logger, poller: poller, tasks: make(chan func(context.Context)),
 			dataplane: &dataplane.Dataplane{}, monitor: health.NewMonitor(health.Options{}), applied: &state.Applied{}, failover: &failover{},

@@ -118,7 +118,11 @@ func (a *agent) resume(ctx context.Context, _ control.Request, reply *control.Re
 	if o.HandedOver {
 		reply.Sayf(rejoined)
 	}
-	// The routine end of maintenance must not also allow a removal that came meanwhile.
+	// The routine end of maintenance must not also allow what came meanwhile.
+	if o.Rewind != nil && !o.Rewind.Approved && len(reply.Messages) == 0 {
+		o.Rewind.Approved = true
+		reply.Sayf("allowed the older commit")
+	}
 	if o.Removal != nil && len(reply.Messages) == 0 {
 		o.Removal.Approved = true
 		reply.Sayf("allowed the held commit: %s", o.Removal.Summary)
@@ -158,6 +162,12 @@ func (a *agent) rollback(ctx context.Context, request control.Request, reply *co
 	if a.candidate != nil && !a.candidate.Revision.Same(a.applied.Current()) {
 		rollback.From = append(rollback.From, a.candidate.Revision)
 	}
+	for i := range rollback.From {
+		// A commit that returns to the target's plan is welcome.
+		if rollback.From[i].Plan == target.Plan {
+			rollback.From[i].Plan = ""
+		}
+	}
 	// The order is saved first. Without it, a restart would undo the rollback.
 	a.orders.Rollback, a.orders.Removal, target.Time, target.Undone = rollback, nil, time.Now(), false
 	a.applied = (&state.Applied{History: history}).With(target)
@@ -167,7 +177,7 @@ func (a *agent) rollback(ctx context.Context, request control.Request, reply *co
 	a.log.Warn("rolling back", "commit", target.Name(), "subject", target.Subject)
 	a.follow(ctx, plan)
 	a.admit(ctx)
-	reply.Sayf(`rolled back to %s, until a new commit arrives or "vipsmith resume"`, target.Name())
+	reply.Sayf(`rolled back to %s, until a commit changes this host's plan, or "vipsmith resume"`, target.Name())
 	return cmp.Or(err, a.failure())
 }
 

@@ -17,10 +17,10 @@ type (
 	pollResult = poll.Result[*state.Plan]
 )
 
-func newPoller(config Config, heap *heap) (*poller, error) {
+func newPoller(config Config, heap *heap) *poller {
 	var reader compile.Reader
 	return poll.New(poll.Options[*state.Plan]{
-		Sources: config.Sources, Git: config.Git, Interval: config.Interval, Signal: config.Poll,
+		Sources: config.Sources, Git: config.Git, Interval: config.Interval, Signal: config.Poll, BadSetting: config.BadSetting,
 		Limits: sandbox.Limits{Timeout: config.EvalTimeout, Memory: config.EvalMemory},
 		Read: func(snapshots []source.Snapshot) (*compile.Sources, error) {
 			return reader.Host(snapshots, config.Host)

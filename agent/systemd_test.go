@@ -23,10 +23,7 @@ func TestTheWatchdogIsFedOnlyWhileTheLoopTurns(t *testing.T) {
 	t.Setenv("NOTIFY_SOCKET", socket)
 	t.Setenv("WATCHDOG_USEC", "30000")
 	config := Config{Host: "gw", Sources: []string{t.TempDir()}}.withDefaults()
-	poller, err := newPoller(config, &heap{})
-	if err != nil {
-		t.Fatal(err)
-	}
+	poller := newPoller(config, &heap{})
 	a := &agent{log: config.Logger, poller: poller, failover: &failover{}}
 	a.published.Store(&view{applied: &state.Applied{}, report: status.Status{Rejected: &status.Rejection{Commit: status.Commit{Commit: "x\nMAINPID=1"}}}})
 	a.heartbeat.Store(new(time.Now()))

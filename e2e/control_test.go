@@ -107,7 +107,7 @@ func TestAHoldSurvivesARestartAndExpires(t *testing.T) {
 	expect(t, "the hold", f.status().Hold, nil)
 }
 
-func TestARollbackLastsUntilANewCommit(t *testing.T) {
+func TestARollbackLastsUntilThePlanChanges(t *testing.T) {
 	t.Parallel()
 	f := newFloater(t, "http")
 	first := f.pushVIPs(1)
@@ -127,6 +127,10 @@ func TestARollbackLastsUntilANewCommit(t *testing.T) {
 	f.server.SetFault(gittest.Healthy)
 	f.kill()
 	expect(t, "held by", f.start().Held.By, status.ByRollback)
+	f.expectVIPs(2)
+	f.repository.Write("README", "The bad plan stays away.")
+	f.repository.Commit("Add a README")
+	f.syncFails("rolled back")
 	f.expectVIPs(2)
 
 	f.vipsmith("rollback").exits(0, first[:12])
@@ -222,8 +226,9 @@ func TestNothingKeepsTheLastGoodStateFromReturning(t *testing.T) {
 	f.stop()
 	reboot()
 	f.server.SetFault(gittest.Down)
-	f.start("--listen", "192.0.2.100:9747")
-	f.awaitLog("serving status and metrics")
+	f.Listen("tcp", "192.0.2.2:9747")
+	f.start("--listen", "192.0.2.2:9747")
+	f.expectVIPs(2)
 	f.stop()
 
 	t.Log("nor a wrong flag")

@@ -24,6 +24,7 @@ func TestADownloadSurvivesACrashOfTheMaster(t *testing.T) {
 	backend := p.segment.NewHost("backend", "192.0.2.11/24")
 	backend.AcceptDirect(vip)
 	files, checks := backend.Listen("tcp", ":80"), backend.Listen("tcp", ":9000")
+	p.repository.write("sync", `clusters: site: syncInterface: "eth0"`)
 	p.repository.push("web", `services: web: {pools: ["main"], vip: "192.0.2.100", vrid: 51, method: "dr", ports: http: port: 80
 		check: {type: "tcp", port: 9000, expect: "ok", timeout: "5m"}, backends: a: address: "192.0.2.11"}`)
 
@@ -110,7 +111,7 @@ func TestManyVRIDsFailOverDuringALargeApply(t *testing.T) {
 	<-applied
 	awaitOnlyHolder(p.low, p.high, "198.51.100.1", "198.51.100.250")
 
-	const loaded = 2277 + 2*37205 + 2 // each backend is added and then raised; two sync daemons
+	const loaded = 2277 + 2*37205 // each backend is added and then raised
 	lab.Eventually(t, func() error {
 		if writes := p.low.status().Counters.Writes; writes != loaded {
 			return fmt.Errorf("%d writes, want %d", writes, loaded)

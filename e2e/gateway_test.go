@@ -3,10 +3,12 @@
 package e2e
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -29,6 +31,9 @@ type gateway struct {
 	// flags go to every run of the agent.
 	flags   []string
 	process *lab.Process
+	// release is the binary that launch starts, if not this one. It gets the variables of env too.
+	release string
+	env     []string
 }
 
 func newGateway(t testing.TB, host *lab.Host, source string, flags ...string) *gateway {
@@ -64,7 +69,9 @@ func (g *gateway) once(flags ...string) result {
 func (g *gateway) launch(flags ...string) {
 	g.t.Helper()
 	args := slices.Concat([]string{"agent", "--state-dir", g.stateDir, "--interval", "1h", "--resync", "1h"}, g.flags, flags)
-	g.process = g.Start(g.Command(binary(g.t), args...))
+	command := g.Command(cmp.Or(g.release, binary(g.t)), args...)
+	command.Env = append(os.Environ(), g.env...)
+	g.process = g.Start(command)
 }
 
 // start is launch, and waits for the first poll.

@@ -253,7 +253,7 @@ func TestOnlySignedCommitsAreApplied(t *testing.T) {
 		f.repository.write("vips", floating(vips))
 		return f.repository.Commit("Sign", "--gpg-sign="+key)
 	}
-	signed("trusted", 1)
+	first := signed("trusted", 1)
 	public, err := os.ReadFile(filepath.Join(keys, "trusted.pub"))
 	must(t, err)
 	f.start("--trusted-keys", gittest.TempFile(t, "ops@example.com "+string(public)))
@@ -268,4 +268,14 @@ func TestOnlySignedCommitsAreApplied(t *testing.T) {
 	signed("trusted", 4)
 	f.sync()
 	f.expectVIPs(4)
+
+	t.Log("an older signed commit is held, also after a restart")
+	f.repository.Reset(first)
+	f.syncFails("older than the applied commit")
+	f.stop()
+	f.start("--trusted-keys", filepath.Join(keys, "trusted.pub"))
+	expect(t, "the metric", f.metric("held", `"rewind"`), 1)
+	f.expectVIPs(4)
+	f.vipsmith("resume").exits(0, "allowed the older commit")
+	f.expectVIPs(1)
 }

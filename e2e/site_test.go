@@ -3,14 +3,11 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
-	"time"
 
 	"github.com/vipsmith/vipsmith/internal/gittest"
 	"github.com/vipsmith/vipsmith/internal/kernel"
@@ -107,33 +104,7 @@ func expectAnswers(t testing.TB, client *lab.Host, network, address string, conn
 	}
 }
 
-// keepAsking opens one new connection after another, and asks again on one that
-// stays open. The result stops that, and fails the test if any request was lost.
-func (s *site) keepAsking() (finish func()) {
-	t, lasting := s.t, s.client.Dial("tcp", web4)
-	ctx, cancel := context.WithCancel(t.Context())
-	var asker sync.WaitGroup
-	var asked int
-	var lost []error
-	asker.Go(func() {
-		for ; ctx.Err() == nil || asked == 0; time.Sleep(100 * time.Millisecond) {
-			_, fresh := s.client.Ask("tcp", web4)
-			_, old := lab.AskOn(lasting)
-			if asked++; fresh != nil || old != nil {
-				lost = append(lost, fmt.Errorf("request %d: new connection: %w; open connection: %w", asked, fresh, old))
-			}
-		}
-	})
-	return func() {
-		t.Helper()
-		cancel()
-		asker.Wait()
-		if len(lost) > 0 {
-			t.Fatalf("lost %d of %d requests, first %v", len(lost), asked, lost[0])
-		}
-		t.Logf("%d pairs of requests, none lost", asked)
-	}
-}
+func (s *site) keepAsking() (finish func()) { return keepAskingAt(s.t, s.client, web4) }
 
 // table is quicker than rules, as it starts no process.
 func (g *gateway) table() render.Table {

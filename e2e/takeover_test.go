@@ -56,10 +56,7 @@ func TestTakingOverFromKeepalivedLosesNoConnection(t *testing.T) {
 	s.backend(1)
 	s.backend(2)
 	config := filepath.Join(dir, "keepalived.conf")
-	must(t, os.WriteFile(config, []byte(keepalivedSite), 0o600))
-	pidFiles := []string{filepath.Join(dir, "pid"), filepath.Join(dir, "vrrp.pid"), filepath.Join(dir, "checkers.pid")}
-	s.Start(s.Command("keepalived", "--dont-fork", "--log-console", "--no-syslog", "--use-file", config,
-		"--pid", pidFiles[0], "--vrrp_pid", pidFiles[1], "--checkers_pid", pidFiles[2]))
+	_, pidFiles := s.startKeepalived(dir, keepalivedSite)
 	s.awaitAddress(vip, true)
 	finish, before := s.keepAsking(), s.rules()
 
@@ -84,4 +81,33 @@ func TestTakingOverFromKeepalivedLosesNoConnection(t *testing.T) {
 	expect(t, "writes", s.awaitRole(vrrp.Master).Counters.Writes, 0)
 	expect(t, "the table", s.rules(), before)
 	finish()
+}
+
+func TestCleanupLeavesWhatKeepalivedNowServes(t *testing.T) {
+	t.Parallel()
+	lab.RequirePrograms(t, "keepalived", "nft")
+	s, dir := newSite(t, "http"), t.TempDir()
+	s.backend(1)
+	s.repository.push("web", service("web", 100, 1))
+	config := s.repository.vipsmith("render", "--host", "gw", "--format", "keepalived").exits(0).stdout
+	s.repository.push("old", service("old", 101, 1))
+	s.once().exits(0)
+	finish := s.keepAsking()
+
+	daemon, _ := s.startKeepalived(dir, config)
+	lab.Eventually(t, func() error { return contains(daemon.Output(), "Startup complete") })
+	s.vipsmith("cleanup").exits(0, "delete service tcp 192.0.2.101:80", "leave tcp 192.0.2.100:80 to keepalived", "leave address 192.0.2.100 to keepalived",
+		"ip_forward stays 1 for the IPVS service tcp 192.0.2.100:80")
+	expect(t, "services", len(s.table()), 1)
+	expect(t, "the old VIP is held", s.Holds("192.0.2.101"), false)
+	expect(t, "the ruleset", s.Run("nft", "list ruleset"), "")
+	finish()
+}
+
+func (g *gateway) startKeepalived(dir, config string) (daemon *lab.Process, pidFiles []string) {
+	file := filepath.Join(dir, "keepalived.conf")
+	must(g.t, os.WriteFile(file, []byte(config), 0o600))
+	pidFiles = []string{filepath.Join(dir, "pid"), filepath.Join(dir, "vrrp.pid"), filepath.Join(dir, "checkers.pid")}
+	return g.Start(g.Command("keepalived", "--dont-fork", "--log-console", "--no-syslog", "--use-file", file,
+		"--pid", pidFiles[0], "--vrrp_pid", pidFiles[1], "--checkers_pid", pidFiles[2])), pidFiles
 }

@@ -25,10 +25,13 @@ type allowedSigner struct {
 }
 
 func (k *keyring) addSSH(line string) error {
-	prefix := principals.FindString(line)
-	key, _, options, _, err := ssh.ParseAuthorizedKey([]byte(line[len(prefix):]))
+	// A .pub file has no principal, which would be read as an option here.
+	key, _, options, _, err := ssh.ParseAuthorizedKey([]byte(line))
+	if err != nil || len(options) > 0 {
+		key, _, options, _, err = ssh.ParseAuthorizedKey([]byte(line[len(principals.FindString(line)):]))
+	}
 	if err != nil {
-		return errors.New(`not a trusted key: write "EMAIL ssh-ed25519 AAAA...", or paste what "gpg --armor --export" prints`)
+		return errors.New(`not a trusted key: write "EMAIL ssh-ed25519 AAAA..." on one line, or paste a .pub file or what "gpg --armor --export" prints`)
 	}
 	signer := allowedSigner{key: key}
 	signsCommits := true

@@ -61,7 +61,7 @@ func (s *httpSession) close() {
 }
 
 func (s *httpSession) configure(ctx context.Context) (err error) {
-	if s.credentials, err = loadCredentials(s.location.user, s.options.TokenFile); err != nil {
+	if s.credentials, err = loadCredentials(s.location, s.options); err != nil {
 		return err
 	}
 	roots, err := loadRoots(s.options.CAFile)
@@ -91,7 +91,7 @@ func loadRoots(caFile string) (*x509.CertPool, error) {
 	if err != nil {
 		roots = x509.NewCertPool()
 	}
-	if caFile != "" && !roots.AppendCertsFromPEM([]byte(textfile.Plain(extra))) {
+	if caFile != "" && !roots.AppendCertsFromPEM(textfile.PEM(extra)) {
 		return nil, fmt.Errorf("%s holds no certificate: give one in PEM format", caFile)
 	}
 	return roots, nil
@@ -130,6 +130,9 @@ func (s *httpSession) redirect(request *http.Request, via []*http.Request) error
 	case via[len(via)-1].URL.Scheme == "https" && request.URL.Scheme != "https":
 		return errorOf(errNeedsPerson, "the server redirects from https to %s: give the repository's final URL", request.URL.Scheme)
 	}
+	if err := checkIntegrity(request.URL.Scheme, request.URL.Hostname(), s.options); err != nil {
+		return errorOf(errNeedsPerson, "the server redirects to %s: %v", request.URL.Host, err)
+	}
 	request.URL.User = nil
 	request.Header.Del("Referer")
 	s.authorize(request)
@@ -153,6 +156,8 @@ func (s *httpSession) explainStatus(response *http.Response) error {
 	switch {
 	case code >= http.StatusInternalServerError, code == http.StatusRequestTimeout, code == http.StatusTooManyRequests, throttled:
 		return errors.New(answer)
+	case s.credentials.password == "" && s.options.TokenFile != "":
+		advice = fmt.Sprintf("check the URL; the token is for another server, so if this one needs one, add the line %s://USER:TOKEN@%s to the token file", s.home.Scheme, s.home.Host)
 	case s.credentials == (credentials{}):
 		advice = "check the URL, and give a token file if the repository is private"
 	case response.Request.Header.Get("Authorization") == "":

@@ -33,12 +33,12 @@ func TestTokenFileIsReadOnEachFetch(t *testing.T) {
 	repository := f.open("")
 	for content, want := range map[string]string{
 		"expired": "401 unauthorized: check the URL, and that the token is valid",
-		"":        "is not a token file", "# comment\n" + testToken: "is not a token file",
+		"":        "is not a token file", "other\n" + testToken: ":2: this is not a token file",
 	} {
 		write(t, f.options.TokenFile, content)
 		wantLasting(t, fetchError(t, repository), want)
 	}
-	for _, content := range append(asSavedOnWindows(testToken+"\n"), testToken, "\n "+testToken+" \n\n") {
+	for _, content := range append(asSavedOnWindows(testToken+"\n"), testToken, "# comment\n"+testToken, "\n "+testToken+" \n\n") {
 		write(t, f.options.TokenFile, content)
 		wantFetch(t, repository, f.first, "first")
 	}

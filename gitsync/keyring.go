@@ -54,7 +54,7 @@ func loadKeyring(paths []string) (keys *keyring, err error) {
 func (k *keyring) addFile(path string, data []byte) error {
 	// "gpg --export" without --armor starts with a public-key packet, in the old or the new format.
 	if len(data) == 0 || (data[0]&0xfc != 0x98 && data[0] != 0xc6) {
-		return k.addText(path, textfile.Plain(data))
+		return k.addText(path, textfile.Lines(data))
 	}
 	if err := k.addPGP(openpgp.ReadKeyRing(bytes.NewReader(data))); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
@@ -63,11 +63,9 @@ func (k *keyring) addFile(path string, data []byte) error {
 }
 
 // addText reads any mix of PGP blocks, allowed signers and comments.
-func (k *keyring) addText(path, text string) error {
-	lines := strings.Split(text, "\n")
+func (k *keyring) addText(path string, lines []string) error {
 	blockStart := -1
 	for i := range lines {
-		lines[i] = strings.TrimSpace(lines[i])
 		var err error
 		switch line := lines[i]; {
 		case blockStart >= 0 && line == pgpKeyFooter:
@@ -76,6 +74,8 @@ func (k *keyring) addText(path, text string) error {
 		case blockStart >= 0 || line == "" || line[0] == '#':
 		case line == pgpKeyHeader:
 			blockStart = i
+		case strings.HasPrefix(line, "-----BEGIN ") && strings.Contains(line, "PRIVATE KEY"):
+			err = errors.New("this is a private key, which must not be on a gateway: give its public half")
 		default:
 			err = k.addSSH(line)
 		}

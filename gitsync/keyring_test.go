@@ -49,6 +49,7 @@ func TestSSHSignatures(t *testing.T) {
 			wantUntrusted(t, repository, byStranger, "is not trusted")
 			signed := f.change("signed", "-S"+key)
 			wantFetch(t, repository, signed, "signed")
+			wantFetch(t, open(t, f.URL(), Options{TrustedKeys: []string{key + ".pub"}}), signed, "signed")
 			wantUntrusted(t, repository, f.moveSignature(), "signature is not valid")
 
 			f.SetBranch("main", signed)
@@ -83,8 +84,8 @@ func TestAllowedSigners(t *testing.T) {
 	for keys, want := range map[string]string{
 		"":                                       "holds no key",
 		"# nobody yet\n":                         "holds no key",
-		other + public:                           ":2: not a trusted key",
-		read(t, key):                             ":1: not a trusted key",
+		other + "a ssh-ed25519\n":                ":2: not a trusted key",
+		read(t, key):                             ":1: this is a private key",
 		"a cert-authority " + public:             `:1: the option "cert-authority" is not supported`,
 		`a valid-before="2020-01" ` + public:     ":1: malformed time",
 		pgpKeyHeader + "\n":                      ":1: this PGP key has no end",

@@ -31,11 +31,12 @@ type Options struct {
 	// fetched for a week is. Empty means a temporary directory that Close removes.
 	CacheDir string
 
-	// TokenFile holds the password for HTTP and HTTPS. The user name is the URL's, if it has one.
+	// TokenFile holds the password for HTTP and HTTPS, or one for each server. The
+	// user name is the URL's, if it has one.
 	TokenFile string
 	// CAFile holds PEM certificates to trust besides the system's.
 	CAFile string
-	// InsecureHTTP allows credentials on an http:// URL that is not loopback.
+	// InsecureHTTP allows credentials and unsigned commits on an http:// URL that is not loopback.
 	InsecureHTTP bool
 
 	// SSHKeyFile holds a private key with no passphrase.
@@ -49,6 +50,8 @@ type Options struct {
 
 	// Timeout bounds one fetch. Zero means one minute.
 	Timeout time.Duration
+
+	tokenOrigin string
 }
 
 // A Repository follows one URL. It is safe for concurrent use.

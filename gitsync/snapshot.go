@@ -26,6 +26,8 @@ type Snapshot struct {
 	Commit string
 	// Subject is the first line of the message.
 	Subject string
+	// Committed is the date that the committer gave it.
+	Committed time.Time
 	// Rewritten means that the commit of the previous successful Fetch is not
 	// in this one's history: the ref was force-pushed or rewound.
 	Rewritten bool
@@ -50,7 +52,7 @@ func newSnapshot(history history, hash plumbing.Hash, subdirectory string, keys 
 		return nil, fmt.Errorf("directory %q of commit %s: %w", subdirectory, hash, err)
 	}
 	subject, _, _ := strings.Cut(strings.TrimSpace(commit.Message), "\n")
-	return &Snapshot{FS: files, Commit: hash.String(), Subject: printable(subject), hash: hash, history: history, keys: keys}, nil
+	return &Snapshot{FS: files, Commit: hash.String(), Subject: printable(subject), Committed: commit.Committer.When.UTC(), hash: hash, history: history, keys: keys}, nil
 }
 
 // Contains reports whether a commit, whole or abbreviated to four or more

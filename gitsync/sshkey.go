@@ -28,7 +28,7 @@ func (f *sshKeyFile) load() (ssh.Signer, error) {
 	if f.key != nil && bytes.Equal(content, f.content) {
 		return f.key, nil
 	}
-	key, err := ssh.ParsePrivateKey([]byte(textfile.Plain(content)))
+	key, err := ssh.ParsePrivateKey(textfile.PEM(content))
 	if _, ok := errors.AsType[*ssh.PassphraseMissingError](err); ok {
 		return nil, fmt.Errorf("%s has a passphrase: use a deploy key without one", f.path)
 	} else if err != nil {

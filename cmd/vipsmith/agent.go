@@ -41,7 +41,9 @@ When it stops, the table keeps serving, and the VIPs go to a peer. SIGUSR2 stops
 it for a restart: the VIPs stay, and the peers wait some seconds for its return.`,
 		Example: "  vipsmith agent --source https://git.example.com/lb.git#main --token-file /etc/vipsmith/token\n  vipsmith agent --once --dry-run",
 		Args:    cobra.NoArgs,
-		RunE:    func(command *cobra.Command, _ []string) error { return f.run(command) },
+		// It reads the environment itself, since a bad setting need not stop it.
+		PersistentPreRun: func(*cobra.Command, []string) {},
+		RunE:             func(command *cobra.Command, _ []string) error { return f.run(command) },
 	}
 	f.register(command.Flags())
 	return command
@@ -62,7 +64,7 @@ func (f *agentFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&c.PasswordDir, "password-dir", agent.DefaultPasswordDir, "`DIR` of the only files that a pool's passwordFile may name")
 	flags.StringVar(&c.Kubeconfig, "kubeconfig", "", "`FILE` that reaches the cluster whose pods are backends, or in-cluster")
 	f.sysctls = choiceFlag(flags, "sysctls", "set the sysctls that the plan needs, or only report them", "set", "report")
-	flags.BoolVar(&f.connectionSync, "connection-sync", true, "share IPVS connections with the other gateways, so that they survive a failover")
+	flags.BoolVar(&f.connectionSync, "connection-sync", true, "share IPVS connections on the gateway's syncInterface, so that they survive a failover")
 	flags.StringVar(&c.Listen, "listen", agent.DefaultListen, "`ADDRESS` for the status page and metrics, or off; a bare port is on loopback")
 	flags.StringVar(&c.StatusTokenFile, "status-token-file", "", "`FILE` of tokens, one to a line, of which --listen requires one")
 	flags.StringVar(&c.StatusCertFile, "status-cert", "", "`FILE` of the certificate chain with which --listen serves TLS")
@@ -78,12 +80,13 @@ func (f *agentFlags) run(command *cobra.Command) (err error) {
 	// A log reader that goes away must not take the VIPs with it.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
-	c := f.config
-	if c.Listen, err = listenAddress(c.Listen); err != nil {
-		return err
+	c, bad := f.settings(command)
+	if len(bad) > 0 {
+		c.BadSetting = usageError{bad.err()}
 	}
-	if err := checkKeyPair(c); err != nil {
-		return err
+	// To guess at these could change a host that was to be left alone.
+	if len(bad) > 0 && (f.once || c.DryRun || bad.concern("once", "dry-run", "state-dir")) {
+		return c.BadSetting
 	}
 	if c.Host, err = hostOrOwnName(c.Host); err != nil {
 		return err
@@ -104,6 +107,23 @@ func (f *agentFlags) run(command *cobra.Command) (err error) {
 		return errors.New(err.Error())
 	}
 	return err
+}
+
+// settings leaves each bad one at its default, but never opens the status further than was meant.
+func (f *agentFlags) settings(command *cobra.Command) (agent.Config, badSettings) {
+	bad := append(readEnvironment(command.Flags()), misspeltVariables(command, command.Flags())...)
+	c := f.config
+	var err error
+	if c.Listen, err = listenAddress(c.Listen); err != nil {
+		c.Listen, bad = agent.DefaultListen, append(bad, badSetting{"listen", err})
+	}
+	if err := checkKeyPair(c); err != nil {
+		bad = append(bad, badSetting{"status-cert", err})
+	}
+	if bad.concern("status-token-file", "status-cert", "status-key") {
+		c.Listen, c.StatusCertFile, c.StatusKeyFile = "", "", ""
+	}
+	return c, bad
 }
 
 func checkKeyPair(c agent.Config) error {

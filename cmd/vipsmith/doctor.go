@@ -43,7 +43,7 @@ the environment override. It exits 1 if a check fails, but not for a warning.`,
 }
 
 func (f *doctorFlags) run(command *cobra.Command) error {
-	settings, err := f.settings(isSet(command.Flags(), "env-file"))
+	settings, err := f.settings(command)
 	if err != nil {
 		return err
 	}

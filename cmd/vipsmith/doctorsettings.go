@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"os"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/vipsmith/vipsmith/internal/doctor"
@@ -12,9 +13,9 @@ import (
 const serviceEnvFile = "/etc/vipsmith/agent.env"
 
 // settings works out what the agent would run with.
-func (f *doctorFlags) settings(envFileIsGiven bool) (s doctor.Settings, err error) {
-	file := &settingsFile{path: f.envFile, flags: f.ofAgent}
-	wasRead := file.read(envFileIsGiven)
+func (f *doctorFlags) settings(command *cobra.Command) (s doctor.Settings, err error) {
+	file := &settingsFile{path: f.envFile, root: command.Root(), flags: f.ofAgent}
+	wasRead := file.read(isSet(command.Flags(), "env-file"))
 	s.Incomplete = !wasRead && len(file.findings) > 0
 	file.apply()
 
@@ -41,7 +42,7 @@ func (f *doctorFlags) settings(envFileIsGiven bool) (s doctor.Settings, err erro
 	s.Findings = file.findings
 	listen, badAddress := listenAddress(c.Listen)
 	s.Listen, s.StatusTokenFile, s.StatusCertFile, s.StatusKeyFile = listen, c.StatusTokenFile, c.StatusCertFile, c.StatusKeyFile
-	for _, err := range []error{badAddress, checkKeyPair(c)} {
+	for _, err := range []error{badAddress, checkKeyPair(c), misspeltVariables(command, f.ofAgent).err()} {
 		if err != nil {
 			s.Findings = append(s.Findings, doctor.Finding{Result: doctor.Failure, Message: err.Error()})
 		}

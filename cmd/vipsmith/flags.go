@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/csv"
 	"errors"
 	"fmt"
 	"os"
@@ -13,47 +12,6 @@ import (
 
 	"github.com/spf13/pflag"
 )
-
-// readEnvironment sets each flag that the command line left out from its
-// variable. Such a flag does not count as changed, so a variable that is meant
-// for one command cannot clash with the flags of another.
-func readEnvironment(flags *pflag.FlagSet) error {
-	var failures []error
-	flags.VisitAll(func(flag *pflag.Flag) {
-		variable := variableOf(flag.Name)
-		text := os.Getenv(variable)
-		if text == "" || flag.Changed || flag.Name == "help" || flag.Name == "version" {
-			return
-		}
-		if err := setFromText(flag.Value, text); err != nil {
-			failures = append(failures, fmt.Errorf("invalid %s: %w", variable, err))
-		}
-	})
-	return errors.Join(failures...)
-}
-
-func variableOf(flag string) string {
-	return "VIPSMITH_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
-}
-
-// isSet reports whether a flag was given, on the command line or by its variable.
-func isSet(flags *pflag.FlagSet, name string) bool {
-	return flags.Changed(name) || os.Getenv(variableOf(name)) != ""
-}
-
-func setFromText(value pflag.Value, text string) error {
-	list, repeatable := value.(pflag.SliceValue)
-	if !repeatable {
-		return value.Set(text)
-	}
-	reader := csv.NewReader(strings.NewReader(text))
-	reader.TrimLeadingSpace = true
-	values, err := reader.Read()
-	if err != nil {
-		return err
-	}
-	return list.Replace(values)
-}
 
 // choice is a flag that takes one of a few words. The first is its default.
 type choice struct {

@@ -36,13 +36,13 @@ func run() int {
 	case err == nil:
 		return 0
 	case misused || !ran:
-		fmt.Fprintf(os.Stderr, "vipsmith: %v\nsee %q\n", err, command.CommandPath()+" --help")
+		fmt.Fprintf(os.Stderr, "vipsmith: %s\nsee %q\n", redact(err.Error(), os.Args), command.CommandPath()+" --help")
 		return exitUsage
 	case errors.Is(err, errChanges), errors.Is(err, errReported):
 	case isInvalid:
 		fmt.Fprint(os.Stderr, invalid.Diagnostics)
 	default:
-		fmt.Fprintf(os.Stderr, "vipsmith: %v\n", failed)
+		fmt.Fprintf(os.Stderr, "vipsmith: %s\n", redact(failed.Error(), os.Args))
 	}
 	return exitFailure
 }
@@ -74,7 +74,7 @@ Exit status: 0 done, 1 invalid input or failure, 2 wrong usage.`,
 		Version:           version(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
-		PersistentPreRunE: func(command *cobra.Command, _ []string) error { return readEnvironment(command.Flags()) },
+		PersistentPreRunE: func(command *cobra.Command, _ []string) error { return readEnvironment(command.Flags()).err() },
 	}
 	addGroup(root, "In a topology repository:", newInitCommand(), newCheckCommand(), newLockCommand(), newRenderCommand())
 	addGroup(root, "Moving in:", newImportCommand())

@@ -54,6 +54,9 @@ Replicas elect a leader for each cluster.`,
 }
 
 func (f *publishFlags) run(command *cobra.Command) (err error) {
+	if err := misspeltVariables(command, command.Flags()).err(); err != nil {
+		return usageError{err}
+	}
 	c := f.config
 	c.Sources, c.Git, c.Limits = f.sources.specs, f.sources.options, f.sources.limits
 	if c.Kubeconfig == "" && kube.OnlyInCluster() {

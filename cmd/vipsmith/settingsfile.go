@@ -11,16 +11,17 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/vipsmith/vipsmith/internal/doctor"
 	"github.com/vipsmith/vipsmith/internal/envfile"
-	"github.com/vipsmith/vipsmith/internal/spell"
 )
 
 // settingsFile gives the agent's flags the values of the service's environment file.
 type settingsFile struct {
 	path      string
+	root      *cobra.Command
 	flags     *pflag.FlagSet
 	variables map[string]envfile.Value
 	findings  []doctor.Finding
@@ -74,7 +75,7 @@ func (f *settingsFile) apply() {
 		if fetchVariable.MatchString(name) && os.Getenv(name) == "" {
 			os.Setenv(name, f.variables[name].Text)
 		} else if !slices.Contains(known, name) {
-			f.noteUnknown(name, known)
+			f.noteUnknown(name)
 		}
 	}
 }
@@ -82,7 +83,7 @@ func (f *settingsFile) apply() {
 func (f *settingsFile) set(flag *pflag.Flag, value envfile.Value) {
 	variable := variableOf(flag.Name)
 	if err := setFromText(flag.Value, value.Text); err != nil {
-		f.note(doctor.Failure, value.Line, "the agent cannot start with this "+variable, err.Error())
+		f.note(doctor.Failure, value.Line, "the agent takes no commit with this "+variable, err.Error())
 		return
 	}
 	kind, _ := pflag.UnquoteUsage(flag)
@@ -94,22 +95,12 @@ func (f *settingsFile) set(flag *pflag.Flag, value envfile.Value) {
 	}
 }
 
-func (f *settingsFile) noteUnknown(name string, known []string) {
-	const prefix = "VIPSMITH_"
-	suffixes := make([]string, len(known))
-	for i, variable := range known {
-		suffixes[i] = strings.TrimPrefix(variable, prefix)
-	}
-	// The shared prefix would make any two short names look alike.
-	suffix, isOurs := strings.CutPrefix(strings.ToUpper(name), prefix)
-	meant, isNear := spell.Nearest(suffix, suffixes)
-	if !isOurs {
-		meant, isNear = spell.Nearest(name, known)
-	}
-	if problem := "the agent has no setting " + name; isNear {
-		f.note(doctor.Warning, f.variables[name].Line, problem, "did you mean "+prefix+strings.TrimPrefix(meant, prefix)+"?")
-	} else if isOurs {
-		f.note(doctor.Warning, f.variables[name].Line, problem, `delete it: "vipsmith agent --help" lists the settings`)
+func (f *settingsFile) noteUnknown(name string) {
+	problem, value := "the agent has no setting "+name, f.variables[name]
+	if meant, isNear := meantFlag(name, f.root, f.flags); isNear && value.Text != "" {
+		f.note(doctor.Failure, value.Line, problem, "did you mean "+variableOf(meant)+"?")
+	} else if strings.HasPrefix(strings.ToUpper(name), variablePrefix) {
+		f.note(doctor.Warning, value.Line, problem, `delete it: "vipsmith agent --help" lists the settings`)
 	}
 }
 

@@ -22,9 +22,9 @@ type sourceFlags struct {
 
 func (f *sourceFlags) register(flags *pflag.FlagSet) {
 	registerSourceList(flags, &f.specs)
-	flags.StringVar(&f.options.TokenFile, "token-file", "", "`FILE` that holds the token for HTTPS sources")
+	flags.StringVar(&f.options.TokenFile, "token-file", "", "`FILE` that holds the token for the first HTTPS source, or one for each server")
 	flags.StringVar(&f.options.CAFile, "ca-file", "", "`FILE` of further CA certificates for HTTPS sources")
-	flags.BoolVar(&f.options.InsecureHTTP, "insecure-http", false, "allow any token or password in the clear, to http:// URLs")
+	flags.BoolVar(&f.options.InsecureHTTP, "insecure-http", false, "allow credentials in the clear, and unsigned commits, over http://")
 	flags.StringVar(&f.options.SSHKeyFile, "ssh-key", "", "`FILE` that holds the private key for SSH sources")
 	flags.StringVar(&f.options.KnownHostsFile, "known-hosts", "", "`FILE` of SSH host keys (default ~/.ssh/known_hosts)")
 	flags.StringArrayVar(&f.options.TrustedKeys, "trusted-keys", nil, "accept only commits signed by a PGP or SSH key in `FILE`; repeatable")

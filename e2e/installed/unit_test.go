@@ -51,6 +51,7 @@ const (
 
 const moreServices = `package topology
 
+clusters: site: syncInterface: "eth0"
 pools: main: vrrp: {version: 2, passwordFile: "/etc/vipsmith/vrrp/main"}
 pools: six: {cluster: "site", addresses: "2001:db8::100"}
 pools: fixed: {cluster: "site", addresses: "192.0.2.200", announce: "static"}

@@ -13,12 +13,12 @@ import (
 )
 
 func TestTokenFilesAreReadAsPeopleSaveThem(t *testing.T) {
-	for _, content := range []string{"a\nb", "\ufeffa\r\nb\r\n", " a \n\n\tb\n", "\xff\xfea\x00\r\x00\n\x00b\x00"} {
+	for _, content := range []string{"a\nb", "# a comment\na # alice\n#oldtoken\n  # more\nb", "\ufeffa\r\nb\r\n", " a \n\n\tb\n", "\xff\xfea\x00\r\x00\n\x00b\x00"} {
 		if tokens, err := ReadTokens(gittest.TempFile(t, content)); err != nil || !slices.Equal(tokens, []string{"a", "b"}) {
 			t.Errorf("%q: got %q, %v", content, tokens, err)
 		}
 	}
-	for content, want := range map[string]string{" \n": "holds no token", "a\nBearer s3cret": ":2: a token is"} {
+	for content, want := range map[string]string{" \n": "holds no token", "#s3cret": "holds no token", "a\nBearer s3cret": ":2: a token is"} {
 		if _, err := ReadTokens(gittest.TempFile(t, content)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "s3cret") {
 			t.Errorf("%q: got %v, want %q", content, err, want)
 		}
@@ -62,5 +62,19 @@ func TestARenewalTakesEffectOnceItIsWhole(t *testing.T) {
 		if served, err := config.GetCertificate(nil); err != nil || bytes.Equal(served.Certificate[0], old.Certificate[0]) != step.isOld {
 			t.Errorf("want the old certificate: %t; error %v", step.isOld, err)
 		}
+	}
+}
+
+func TestAnIndentedCertificateIsRead(t *testing.T) {
+	indent := func(path string) string {
+		content, _ := os.ReadFile(path)
+		return gittest.TempFile(t, "    "+strings.ReplaceAll(string(content), "\n", " \r\n    "))
+	}
+	cert, key := gittest.SelfSigned(t)
+	if err := CheckKeyPair(indent(cert), indent(key)); err != nil {
+		t.Error(err)
+	}
+	if _, err := ClientTLS(indent(cert)); err != nil {
+		t.Error(err)
 	}
 }

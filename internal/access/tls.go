@@ -37,7 +37,7 @@ func CheckKeyPair(certFile, keyFile string) error {
 
 func readPEM(path string) ([]byte, error) {
 	data, err := os.ReadFile(path)
-	return []byte(textfile.Plain(data)), err
+	return textfile.PEM(data), err
 }
 
 // ServerTLS serves the files' certificate. While they are unusable, as between

@@ -9,12 +9,15 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/vipsmith/vipsmith/internal/textfile"
 )
 
-// ReadTokens returns a file's tokens, one from each line that is not blank.
+var comment = regexp.MustCompile(`(^|\s+)#.*`)
+
+// ReadTokens returns a file's tokens, one from each line that is neither blank nor a comment.
 func ReadTokens(path string) ([]string, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
@@ -22,8 +25,8 @@ func ReadTokens(path string) ([]string, error) {
 		return nil, fmt.Errorf("cannot read the status token file (%w): give the path of a file that holds the token", errors.Unwrap(err))
 	}
 	var tokens []string
-	for i, line := range strings.Split(textfile.Plain(data), "\n") {
-		token := strings.TrimSpace(line)
+	for i, line := range textfile.Lines(data) {
+		token := comment.ReplaceAllString(line, "")
 		if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
 			return nil, fmt.Errorf("%s:%d: a token is printable ASCII with no spaces: put one alone on each line", path, i+1)
 		}

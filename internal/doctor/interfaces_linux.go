@@ -27,6 +27,9 @@ func (e *exam) checkInterfaces(context.Context) {
 			names = append(names, gateway.Track...)
 		}
 	}
+	if gateway := e.plan.Gateway; gateway != nil && gateway.SyncInterface != "" && e.balances() {
+		names = append(names, gateway.SyncInterface)
+	}
 	if e.balances() {
 		// IPVS refuses every destination while lo is down.
 		names = append(names, "lo")

@@ -47,6 +47,6 @@ func (e *exam) checkPort(ctx context.Context) {
 	case e.Listen == agent.DefaultListen:
 		e.warn("the agent will serve no status: %v", err).fix(another)
 	default:
-		e.fail("the agent cannot start: %v", err).fix(another)
+		e.fail("the agent cannot serve its status: %v", err).fix(another)
 	}
 }

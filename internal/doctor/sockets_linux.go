@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/vishvananda/netlink"
+	"github.com/prometheus/procfs"
 	"go4.org/netipx"
 	"golang.org/x/sys/unix"
 
@@ -34,26 +34,31 @@ func (l listener) answersOn(ip netip.Addr) bool {
 }
 
 func readListeners() (listeners []listener, err error) {
-	const listening, unconnected = netlink.TCP_LISTEN, netlink.TCP_CLOSE
+	// Asking by netlink would load modules.
+	proc, err := procfs.NewFS("/proc/self")
+	if err != nil {
+		return nil, err
+	}
+	tcp4, tcpErr := proc.NetTCP()
+	udp4, udpErr := proc.NetUDP()
+	if err := cmp.Or(tcpErr, udpErr); err != nil {
+		return nil, err
+	}
+	// A kernel may lack IPv6.
+	tcp6, _ := proc.NetTCP6()
+	udp6, _ := proc.NetUDP6()
 	programs := programsBySocket()
-	for _, kind := range []struct {
-		protocol topology.Protocol
-		list     func(uint8) ([]*netlink.Socket, error)
-		state    uint8
-	}{{topology.TCP, netlink.SocketDiagTCP, listening}, {topology.UDP, netlink.SocketDiagUDP, unconnected}} {
-		for _, family := range []uint8{unix.AF_INET, unix.AF_INET6} {
-			sockets, err := relist(func() ([]*netlink.Socket, error) { return kind.list(family) })
-			if err != nil && family == unix.AF_INET {
-				return nil, err
-			}
-			for _, socket := range sockets {
-				if ip, _ := netipx.FromStdIP(socket.ID.Source); socket.State == kind.state && !ip.IsMulticast() {
-					program := programs[fmt.Sprintf("socket:[%d]", socket.INode)]
-					listeners = append(listeners, listener{kind.protocol, netip.AddrPortFrom(ip, socket.ID.SourcePort), program})
-				}
+	add := func(protocol topology.Protocol, state uint64, sockets procfs.NetIPSocket) {
+		for _, socket := range sockets {
+			if ip, _ := netipx.FromStdIP(socket.LocalAddr); socket.St == state {
+				program := programs[fmt.Sprintf("socket:[%d]", socket.Inode)]
+				listeners = append(listeners, listener{protocol, netip.AddrPortFrom(ip, uint16(socket.LocalPort)), program})
 			}
 		}
 	}
+	const listening, unconnected = unix.BPF_TCP_LISTEN, unix.BPF_TCP_CLOSE
+	add(topology.TCP, listening, procfs.NetIPSocket(slices.Concat(tcp4, tcp6)))
+	add(topology.UDP, unconnected, procfs.NetIPSocket(slices.Concat(udp4, udp6)))
 	slices.SortStableFunc(listeners, func(a, b listener) int { return cmp.Compare(a.address.Port(), b.address.Port()) })
 	return distinct(listeners), nil
 }

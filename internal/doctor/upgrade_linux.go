@@ -2,11 +2,14 @@ package doctor
 
 import (
 	"context"
-	"fmt"
+	"encoding/hex"
+	"os"
+	"regexp"
 	"slices"
 
 	"github.com/vipsmith/vipsmith/internal/dataplane"
 	"github.com/vipsmith/vipsmith/internal/prose"
+	"github.com/vipsmith/vipsmith/internal/vrrp"
 	"github.com/vipsmith/vipsmith/render"
 	"github.com/vipsmith/vipsmith/topology"
 )
@@ -30,13 +33,16 @@ func (e *exam) checkUpgrade(ctx context.Context) {
 	for _, family := range e.guardedFamilies(ctx) {
 		name := dataplane.ForwardingSetting(family).Name()
 		e.warn("over %s, this host will stop routing for its neighbors on %s, but for the VIPs and its backends", family, prose.List(public)).
-			fix("only if it is meant to be their router, say so before the restart").
-			run(fmt.Sprintf("echo %s=1 >>/etc/sysctl.d/90-router.conf", name))
+			fix("only if it is meant to be their router, put %s=1 in a file in /etc/sysctl.d before the restart", name)
 	}
 	tracking, _ := e.network.kernel.Sysctl(ctx, dataplane.Conntrack)
 	if tracking == "0" && e.anyBackend(isTranslated) && e.anyBackend(isDirect) {
 		e.warn("beside NAT, a firewall will see the later packets of direct and tunneled connections as untracked").
 			fix(`if yours lets in only "ct state new" on their ports, let in "untracked" too before the restart`)
+	}
+	e.checkPasswordMarks()
+	if slices.ContainsFunc(e.findings, func(f *Finding) bool { return f.Result == Failure && (f.Check == "settings" || f.Check == "source") }) {
+		e.warn("with the failures of the settings or the source, this host will keep serving, but take no commit").fix("mend them before the restart")
 	}
 	e.otherwiseOK("this host needs no step before the restart")
 }
@@ -49,4 +55,23 @@ func (e *exam) anyBackend(is func(*render.Service, *render.Backend) bool) bool {
 	return slices.ContainsFunc(e.plan.Services, func(s render.Service) bool {
 		return slices.ContainsFunc(s.Backends, func(b render.Backend) bool { return is(&s, &b) })
 	})
+}
+
+var byteOrderMark = regexp.MustCompile(`^(efbbbf|fffe|feff)`)
+
+// Gateways that differ in the password both become master.
+func (e *exam) checkPasswordMarks() {
+	var files []string
+	for _, router := range e.plan.Routers {
+		files = append(files, router.PasswordFile)
+	}
+	for _, file := range distinct(files) {
+		if vrrp.CheckPassword(e.PasswordDir, file) != nil {
+			continue
+		}
+		if content, _ := os.ReadFile(file); byteOrderMark.MatchString(hex.EncodeToString(content)) {
+			e.warn("the byte-order mark of %s will no longer be part of the VRRP password", file).
+				fix("before the first restart, save it as plain UTF-8 on all gateways within a second or two")
+		}
+	}
 }

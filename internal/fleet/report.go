@@ -99,7 +99,7 @@ func (g Gateway) conditions() (all []condition) {
 		add(true, condition{"rejected " + r.Short(), cmp.Or(r.Diagnostics.String(), r.Reason), true})
 	}
 	if h := s.Held; h != nil {
-		add(true, condition{"held " + h.Short(), h.Reason, h.By == status.ByGuard || h.By == status.ByDisk})
+		add(true, condition{"held " + h.Short(), h.Reason, h.By == status.ByGuard || h.By == status.ByRewind || h.By == status.ByDisk})
 	} else if s.Hold != nil {
 		add(true, condition{"on hold", s.Hold.Reason, false})
 	}

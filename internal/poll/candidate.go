@@ -36,6 +36,9 @@ type Result[T any] struct {
 }
 
 func (p *Poller[T]) poll(ctx context.Context, asked bool) Result[T] {
+	if err := p.Open(); err != nil {
+		return Result[T]{Err: err}
+	}
 	snapshots, err := p.sources.Fetch(ctx)
 	if untrusted, ok := errors.AsType[*source.UntrustedError](err); ok {
 		revision := state.Revision{Commit: untrusted.Commit, Commits: []string{untrusted.Commit}, Time: time.Now()}
@@ -56,6 +59,9 @@ func (p *Poller[T]) compile(ctx context.Context, snapshots []source.Snapshot, as
 	revision := state.Revision{Commit: snapshots[0].Commit, Subject: snapshots[0].Subject, Time: time.Now()}
 	for _, snapshot := range snapshots {
 		revision.Commits = append(revision.Commits, snapshot.Commit)
+		if len(p.options.Git.TrustedKeys) > 0 {
+			revision.Signed = append(revision.Signed, snapshot.Committed)
+		}
 	}
 	reusable := p.last != nil && !p.last.deservesRetry(asked)
 	if allGit := !slices.Contains(revision.Commits, ""); reusable && allGit && slices.Equal(revision.Commits, p.last.Revision.Commits) {
@@ -110,6 +116,29 @@ func (c *Candidate[T]) Contains(commit string) bool {
 func (c *Candidate[T]) Precedes(commit string, later *state.Revision) bool {
 	for i, snapshot := range c.Snapshots[:min(len(c.Snapshots), len(later.Commits))] {
 		if precedes, _ := snapshot.Precedes(commit, later.Commits[i]); precedes {
+			return true
+		}
+	}
+	return false
+}
+
+// Rewinds reports whether a signed candidate goes back behind a revision. A signature
+// does not prove that a commit is the latest, so a server could replay an old one.
+// Where history does not tell, as after a rebase, the commits' signed dates do.
+func (c *Candidate[T]) Rewinds(earlier *state.Revision) bool {
+	for i := range min(len(c.Revision.Signed), len(earlier.Commits)) {
+		snapshot, seen := c.Snapshots[i], earlier.Commits[i]
+		if snapshot.Commit == "" || seen == "" {
+			continue
+		}
+		if follows, _ := snapshot.Contains(seen); follows {
+			continue
+		}
+		since := earlier.Time
+		if i < len(earlier.Signed) {
+			since = earlier.Signed[i]
+		}
+		if precedes, _ := snapshot.Precedes(snapshot.Commit, seen); precedes || snapshot.Committed.Before(since) {
 			return true
 		}
 	}

@@ -4,6 +4,7 @@ package poll
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"sync/atomic"
@@ -23,6 +24,8 @@ type Options[T any] struct {
 	Interval time.Duration
 	// Signal makes Run poll at once whenever it delivers.
 	Signal <-chan os.Signal
+	// BadSetting fails every poll, since the options may be laxer than was meant.
+	BadSetting error
 
 	Read func([]source.Snapshot) (*compile.Sources, error)
 	// Compile also returns the value's hash. A compile.InvalidError or a
@@ -33,7 +36,8 @@ type Options[T any] struct {
 // A Poller works apart from its caller's loop, so that neither a server that
 // hangs nor a slow evaluation delays anything else.
 type Poller[T any] struct {
-	options  Options[T]
+	options Options[T]
+	// sources is nil until Open succeeds.
 	sources  *source.Set
 	compiler *compile.Compiler
 	// last is the latest revision that was compiled.
@@ -44,20 +48,37 @@ type Poller[T any] struct {
 	busySince atomic.Pointer[time.Time]
 }
 
-// New checks the sources' names. It reads none of them.
-func New[T any](options Options[T]) (*Poller[T], error) {
-	sources, err := source.Open(options.Sources, options.Git)
-	if err != nil {
-		return nil, err
-	}
-	return &Poller[T]{options: options, sources: sources, compiler: compile.New(options.Limits), wake: make(chan chan struct{})}, nil
+// New reads nothing.
+func New[T any](options Options[T]) *Poller[T] {
+	return &Poller[T]{options: options, compiler: compile.New(options.Limits), wake: make(chan chan struct{})}
 }
 
-// Names returns the sources, without credentials.
-func (p *Poller[T]) Names() []string { return p.sources.Names() }
+// Open checks the sources' names and keys, and reads no source. If it fails, each
+// poll tries again, since a file may be mended meanwhile. It must come before Run.
+func (p *Poller[T]) Open() (err error) {
+	if p.options.BadSetting != nil {
+		return fmt.Errorf("no commit is taken until this is mended and the agent restarted: %w", p.options.BadSetting)
+	}
+	if p.sources == nil {
+		p.sources, err = source.Open(p.options.Sources, p.options.Git)
+	}
+	return err
+}
+
+// Names returns the sources that Open has accepted, without credentials.
+func (p *Poller[T]) Names() []string {
+	if p.sources == nil {
+		return []string{}
+	}
+	return p.sources.Names()
+}
 
 // Close must come after Run has returned.
-func (p *Poller[T]) Close() { _ = p.sources.Close() } // at worst a temporary cache stays
+func (p *Poller[T]) Close() {
+	if p.sources != nil {
+		_ = p.sources.Close() // at worst a temporary cache stays
+	}
+}
 
 // Run polls at once and then at intervals, until the context ends.
 func (p *Poller[T]) Run(ctx context.Context, deliver func(context.Context, Result[T])) {

@@ -43,8 +43,7 @@ type counter struct {
 
 func newCounter(t *testing.T, sources ...string) *counter {
 	c := &counter{t: t}
-	var err error
-	c.Poller, err = New(Options[int]{
+	c.Poller = New(Options[int]{
 		Sources: sources,
 		Read: func(snapshots []source.Snapshot) (*compile.Sources, error) {
 			c.reads++
@@ -55,9 +54,6 @@ func newCounter(t *testing.T, sources ...string) *counter {
 			return c.compilations, "", nil, c.failure
 		},
 	})
-	if err != nil {
-		t.Fatal(err)
-	}
 	t.Cleanup(c.Close)
 	return c
 }

@@ -53,10 +53,7 @@ func Once(ctx context.Context, config Config) error {
 }
 
 func readPlan(ctx context.Context, config Config) (*plan, error) {
-	poller, err := newPoller(config)
-	if err != nil {
-		return nil, err
-	}
+	poller := newPoller(config)
 	defer poller.Close()
 	result := poller.Once(ctx)
 	if result.Err != nil {

@@ -68,7 +68,7 @@ func (c *cluster) wantsPoolServices() bool {
 	return slices.ContainsFunc(c.Objects, func(o *kube.Object) bool { return o.GetKind() == poolServiceKind })
 }
 
-func newPoller(config Config) (*poll.Poller[[]*cluster], error) {
+func newPoller(config Config) *poll.Poller[[]*cluster] {
 	return poll.New(poll.Options[[]*cluster]{
 		Sources: config.Sources, Git: config.Git, Limits: config.Limits, Interval: config.Interval, Signal: config.Poll,
 		Read: compile.ReadFleet,

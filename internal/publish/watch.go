@@ -36,6 +36,8 @@ type publisher struct {
 	keepers map[string]*keeper
 	// seen and saved are the revisions that were last judged and last stored.
 	seen, saved *state.Revision
+	// newest is the one in force.
+	newest      *state.Revision
 	unreachable bool
 }
 
@@ -56,7 +58,8 @@ func Watch(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	config.Git.CacheDir = p.store.path("git")
-	if p.poller, err = newPoller(config); err != nil {
+	p.poller = newPoller(config)
+	if err := p.poller.Open(); err != nil {
 		return err
 	}
 	defer p.poller.Close()
@@ -66,11 +69,14 @@ func Watch(ctx context.Context, config Config) (err error) {
 	}
 	if restored != nil {
 		p.log.Info("restored the last good state", "commit", restored.Commit)
+		p.newest = &state.Revision{Commits: []string{restored.Commit}}
 		p.adopt(ctx, restored)
 	}
 	p.poller.Run(ctx, p.receive)
 	return nil
 }
+
+var errRewind = errors.New("it is signed, but older than the published commit, as if the server replayed it: push a new commit")
 
 func (p *publisher) receive(ctx context.Context, result poll.Result[[]*cluster]) {
 	p.metrics.polls.Inc()
@@ -87,6 +93,9 @@ func (p *publisher) receive(ctx context.Context, result poll.Result[[]*cluster])
 		p.log.Info("the sources can be read again")
 	}
 	candidate := result.Candidate
+	if p.newest != nil && candidate.Rejection == nil && candidate.Rewinds(p.newest) {
+		candidate = &poll.Candidate[[]*cluster]{Revision: candidate.Revision, Rejection: errRewind}
+	}
 	isNew := !candidate.Revision.Same(p.seen)
 	p.seen = &candidate.Revision
 	if setFlag(p.metrics.rejected, candidate.Rejection != nil); candidate.Rejection != nil {
@@ -96,6 +105,7 @@ func (p *publisher) receive(ctx context.Context, result poll.Result[[]*cluster])
 		return
 	}
 	p.metrics.lastSuccess.Store(new(time.Now()))
+	p.newest = &candidate.Revision
 	next := planOf(candidate)
 	p.save(next, &candidate.Revision, isNew)
 	if !isNew {

@@ -12,34 +12,6 @@ import (
 	"github.com/vipsmith/vipsmith/render"
 )
 
-// A Drain is an operator's order to give a backend no new connections. It names
-// either a service and a backend, or an address in every service.
-type Drain struct {
-	Service string     `json:"service,omitzero"`
-	Backend string     `json:"backend,omitzero"`
-	Address netip.Addr `json:"address,omitzero"`
-	Reason  string     `json:"reason,omitzero"`
-	Since   time.Time  `json:"since"`
-	// Until is zero for a drain that lasts until it is undone.
-	Until time.Time `json:"until,omitzero"`
-}
-
-// Target names what is drained, as an operator writes it.
-func (d Drain) Target() string {
-	if d.Address.IsValid() {
-		return d.Address.String()
-	}
-	return d.Service + "/" + d.Backend
-}
-
-// Covers reports whether the drain applies to a backend of a service.
-func (d Drain) Covers(service *render.Service, backend *render.Backend) bool {
-	if d.Address.IsValid() {
-		return d.Address == backend.Address.Addr() || d.Address == backend.Via.Addr()
-	}
-	return d.Service == service.Name && d.Backend == backend.Name
-}
-
 // Input is everything that the table depends on.
 type Input struct {
 	Now  time.Time

@@ -36,8 +36,14 @@ func FromClusterfURL(text string) (string, error) {
 	if !isFile {
 		return "", errors.New("only file://DIR is supported: copy an etcd tree into a directory")
 	}
+	if host, _, _ := strings.Cut(path, "/"); strings.Contains(host, "@") {
+		return "", errors.New("file://DIR takes no user or password")
+	}
 	path, err := url.PathUnescape(path)
-	return clusterfPrefix + path, err
+	if err != nil {
+		return "", errors.New(`write a "%" in file://DIR as %25`)
+	}
+	return clusterfPrefix + path, nil
 }
 
 func (c *clusterfTree) String() string { return clusterfPrefix + c.path }

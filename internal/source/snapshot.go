@@ -2,6 +2,7 @@ package source
 
 import (
 	"io/fs"
+	"time"
 
 	"github.com/vipsmith/vipsmith/gitsync"
 )
@@ -9,11 +10,12 @@ import (
 // A Snapshot is one source at one moment. A commit never changes; a directory
 // is read live.
 type Snapshot struct {
-	Name    string // the directory as given, or the URL without credentials
-	Dir     string // empty unless it is a directory of CUE documents
-	FS      fs.FS  // symbolic links cannot leave it
-	Commit  string // empty for a directory
-	Subject string
+	Name      string // the directory as given, or the URL without credentials
+	Dir       string // empty unless it is a directory of CUE documents
+	FS        fs.FS  // symbolic links cannot leave it
+	Commit    string // empty for a directory
+	Subject   string
+	Committed time.Time
 	// Rewritten is set once, on the first snapshot after a force-push or a rewind.
 	Rewritten bool
 	// Clusterf is set for a tree of clusterf's JSON files.
@@ -29,7 +31,7 @@ type Clusterf struct {
 }
 
 func fromGit(name string, git *gitsync.Snapshot) Snapshot {
-	return Snapshot{Name: name, FS: git.FS, Commit: git.Commit, Subject: git.Subject, git: git}
+	return Snapshot{Name: name, FS: git.FS, Commit: git.Commit, Subject: git.Subject, Committed: git.Committed, git: git}
 }
 
 // Contains reports whether a commit, which may be abbreviated, is this one or

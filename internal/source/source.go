@@ -58,6 +58,7 @@ func Open(specs []string, options Options) (*Set, error) {
 	// A source holds nothing until it is fetched, so a failure here needs no cleanup.
 	set := new(Set)
 	seen := map[string]bool{}
+	options = options.SharedBy(specs)
 	for _, spec := range specs {
 		source, err := parse(spec, options)
 		if err != nil {

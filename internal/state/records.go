@@ -90,6 +90,8 @@ type Revision struct {
 	Subject string `json:"subject,omitzero"`
 	// Commits holds every source's, in order.
 	Commits []string `json:"commits,omitempty"`
+	// Signed holds their committers' dates, if signatures were required.
+	Signed []time.Time `json:"signed,omitempty"`
 	// Digest covers the documents that this host reads.
 	Digest string `json:"digest,omitzero"`
 	// Plan is the hash of the plan that they gave.
@@ -128,6 +130,7 @@ type Orders struct {
 	Hold       *Hold           `json:"hold,omitzero"`
 	Rollback   *Rollback       `json:"rollback,omitzero"`
 	Removal    *Removal        `json:"removal,omitzero"`
+	Rewind     *Rewind         `json:"rewind,omitzero"`
 	HandedOver bool            `json:"handedOver,omitzero"`
 	Drains     []serving.Drain `json:"drains,omitempty"`
 }
@@ -140,7 +143,7 @@ type Hold struct {
 	Until time.Time `json:"until,omitzero"`
 }
 
-// A Rollback keeps out the revisions that were known when it was ordered.
+// A Rollback keeps out the revisions that were known when it was ordered, and their plans.
 type Rollback struct {
 	From  []Revision `json:"from"`
 	Since time.Time  `json:"since"`
@@ -151,6 +154,12 @@ type Removal struct {
 	Plan     string `json:"plan"`
 	Summary  string `json:"summary"`
 	Approved bool   `json:"approved,omitzero"`
+}
+
+// A Rewind is a signed revision that is held for being older than the applied one.
+type Rewind struct {
+	Commits  []string `json:"commits"`
+	Approved bool     `json:"approved,omitzero"`
 }
 
 // Runtime is what the agent has learnt while running. Losing it costs no service.

@@ -83,7 +83,7 @@ func (s scrape) sync(status *Status) {
 	s.gauge("sync_age_seconds", "Time since a poll last found the sources readable and valid, or since the start.", status.Time.Sub(success).Seconds())
 	s.flag("source_unreachable", "Whether the latest poll could not read the sources.", status.LastAttempt != nil && status.LastAttempt.Error != "")
 	s.flag("commit_rejected", "Whether the newest commit is invalid, untrusted, or not for this host.", status.Rejected != nil)
-	for _, by := range []string{ByHold, ByRollback, ByGuard, ByDisk} {
+	for _, by := range []string{ByHold, ByRollback, ByRewind, ByGuard, ByDisk} {
 		s.flag("commit_held", "Whether the newest commit is valid but held, by cause.", status.Held != nil && status.Held.By == by, "by", by)
 	}
 	if status.Applied != nil {

@@ -116,6 +116,7 @@ type Rejection struct {
 const (
 	ByHold     = "hold"
 	ByRollback = "rollback"
+	ByRewind   = "rewind"
 	ByGuard    = "removal-guard"
 	ByDisk     = "disk"
 )

@@ -20,3 +20,21 @@ func Plain(data []byte) string {
 	text, _, _ := transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), data)
 	return lineEnds.Replace(string(text))
 }
+
+// PEM is Plain without the indentation that a block gets in YAML or in a mail.
+func PEM(data []byte) []byte {
+	var text strings.Builder
+	for _, line := range Lines(data) {
+		text.WriteString(line + "\n")
+	}
+	return []byte(text.String())
+}
+
+// Lines returns all lines of Plain, each without the space around it.
+func Lines(data []byte) []string {
+	lines := strings.Split(Plain(data), "\n")
+	for i := range lines {
+		lines[i] = strings.TrimSpace(lines[i])
+	}
+	return lines
+}

@@ -1,13 +1,15 @@
 package vrrp
 
 import (
-	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"syscall"
+
+	"github.com/vipsmith/vipsmith/internal/textfile"
 )
 
 // CheckPassword says why a router could not use a password file.
@@ -16,7 +18,7 @@ func CheckPassword(dir, path string) error {
 	return err
 }
 
-// readPassword takes a file's first line. Like keepalived, it uses 8 bytes of it.
+// readPassword takes a file's first line that is not blank. Like keepalived, it uses 8 bytes of it.
 // Those cross the network in the clear, and the path comes from git, so it must
 // lie in a directory whose content the host's owner chose, links included.
 func readPassword(dir, path string) (authentication, error) {
@@ -30,24 +32,23 @@ func readPassword(dir, path string) (authentication, error) {
 		return authentication{}, fmt.Errorf("the password file is unusable: %w", err)
 	}
 	if len(line) == 0 {
-		return authentication{}, fmt.Errorf("the password file %s is empty: put the password on its first line", path)
+		return authentication{}, fmt.Errorf("the password file %s is empty: put the password in it", path)
 	}
 	auth := authentication{kind: authPassword}
 	copy(auth.password[:], line)
 	return auth, nil
 }
 
-func firstLine(path string) ([]byte, error) {
+func firstLine(path string) (string, error) {
 	// Opening a pipe must not hold up the other routers.
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	defer file.Close()
 	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return nil, errors.Join(err, fmt.Errorf("%s is not a regular file", path))
+		return "", errors.Join(err, fmt.Errorf("%s is not a regular file", path))
 	}
-	content, err := io.ReadAll(io.LimitReader(file, 256))
-	line, _, _ := bytes.Cut(content, []byte("\n"))
-	return bytes.TrimSpace(line), err
+	content, err := io.ReadAll(io.LimitReader(file, 4096))
+	return cmp.Or(textfile.Lines(content)...), err
 }

@@ -33,3 +33,17 @@ func TestPasswordFilesStayInTheirDirectory(t *testing.T) {
 		}
 	}
 }
+
+func TestAPasswordFileIsReadAsPeopleSaveIt(t *testing.T) {
+	dir := t.TempDir()
+	want := authentication{kind: authPassword, password: [8]byte{'p', 'w'}}
+	for _, content := range []string{"pw", "\ufeffpw\r\n", "\n \r\npw\nmore", "pw\rmore", " pw\t\n", "\xff\xfep\x00w\x00\r\x00\n\x00"} {
+		path := filepath.Join(dir, "pool")
+		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if got, err := readPassword(dir, path); got != want {
+			t.Errorf("%q gives %q (%v)", content, got.password, err)
+		}
+	}
+}

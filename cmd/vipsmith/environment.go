@@ -1,0 +1,124 @@
+package main
+
+import (
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/vipsmith/vipsmith/internal/spell"
+)
+
+const variablePrefix = "VIPSMITH_"
+
+func variableOf(flag string) string {
+	return variablePrefix + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
+// A badSetting leaves a flag without the value that was meant for it.
+type badSetting struct {
+	flag string
+	err  error
+}
+
+type badSettings []badSetting
+
+func (bad badSettings) err() error {
+	var failures []error
+	for _, setting := range bad {
+		failures = append(failures, setting.err)
+	}
+	return errors.Join(failures...)
+}
+
+func (bad badSettings) concern(flags ...string) bool {
+	return slices.ContainsFunc(bad, func(setting badSetting) bool { return slices.Contains(flags, setting.flag) })
+}
+
+// readEnvironment sets each flag that the command line left out from its
+// variable. Such a flag does not count as changed, so a variable that is meant
+// for one command cannot clash with the flags of another.
+func readEnvironment(flags *pflag.FlagSet) (bad badSettings) {
+	flags.VisitAll(func(flag *pflag.Flag) {
+		variable := variableOf(flag.Name)
+		text := os.Getenv(variable)
+		if text == "" || flag.Changed || flag.Name == "help" || flag.Name == "version" {
+			return
+		}
+		if err := setFromText(flag.Value, text); err != nil {
+			bad = append(bad, badSetting{flag.Name, fmt.Errorf("invalid %s: %w", variable, err)})
+		}
+	})
+	return bad
+}
+
+// isSet reports whether a flag was given, on the command line or by its variable.
+func isSet(flags *pflag.FlagSet, name string) bool {
+	return flags.Changed(name) || os.Getenv(variableOf(name)) != ""
+}
+
+// setFromText leaves a single value as it was if it fails.
+func setFromText(value pflag.Value, text string) error {
+	list, repeatable := value.(pflag.SliceValue)
+	if !repeatable {
+		previous := value.String()
+		err := value.Set(text)
+		if err != nil {
+			_ = value.Set(previous) // a boolean has become false
+		}
+		return err
+	}
+	reader := csv.NewReader(strings.NewReader(text))
+	reader.TrimLeadingSpace = true
+	values, err := reader.Read()
+	if err != nil {
+		return err
+	}
+	return list.Replace(values)
+}
+
+// misspeltVariables finds the near misses of a command's settings in the environment.
+// For one that keeps running, a missing setting may mean no signatures, or no token.
+func misspeltVariables(command *cobra.Command, flags *pflag.FlagSet) (bad badSettings) {
+	for _, assignment := range slices.Sorted(slices.Values(os.Environ())) {
+		name, value, _ := strings.Cut(assignment, "=")
+		if flag, isNear := meantFlag(name, command.Root(), flags); isNear && value != "" {
+			bad = append(bad, badSetting{flag, fmt.Errorf("there is no setting %s: did you mean %s?", name, variableOf(flag))})
+		}
+	}
+	return bad
+}
+
+// Kubernetes gives each pod such variables for a Service whose name starts with vipsmith.
+var serviceLink = regexp.MustCompile(`^VIPSMITH_(.*_)?(SERVICE_.*|PORT|PORT_[0-9].*)$`)
+
+var kindOfPath = regexp.MustCompile(`_(FILES?|PATH|DIR)$`)
+
+// meantFlag takes no variable of another command's for a mistake, as they may share a file.
+func meantFlag(variable string, root *cobra.Command, flags *pflag.FlagSet) (string, bool) {
+	prefix, rest, _ := strings.Cut(strings.ReplaceAll(strings.ToUpper(variable), "-", "_"), "_")
+	if _, isOurs := spell.Nearest(prefix, []string{variablePrefix}); !isOurs || serviceLink.MatchString(variable) || isVariable(variable, root) {
+		return "", false
+	}
+	var names, stems []string
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if flag.Name != "help" {
+			names, stems = append(names, flag.Name), append(stems, kindOfPath.ReplaceAllString(variableOf(flag.Name), "")[len(variablePrefix):])
+		}
+	})
+	if stem, isNear := spell.Nearest(kindOfPath.ReplaceAllString(rest, ""), stems); isNear {
+		return names[slices.Index(stems, stem)], true
+	}
+	return spell.Nearest(rest, names)
+}
+
+func isVariable(name string, command *cobra.Command) bool {
+	flag := command.Flags().Lookup(strings.ToLower(strings.ReplaceAll(strings.TrimPrefix(name, variablePrefix), "_", "-")))
+	return (flag != nil && variableOf(flag.Name) == name) || slices.ContainsFunc(command.Commands(), func(c *cobra.Command) bool { return isVariable(name, c) })
+}
