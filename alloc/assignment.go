@@ -13,6 +13,8 @@ type Assignment struct {
 	routers  map[string][]*Router
 	// formerly holds the earlier names of each value's services.
 	formerly map[slot][]string
+	// removed holds the values whose owners are known to be gone, and not renamed.
+	removed map[slot]bool
 	// segments holds the segment of each pool of the topology.
 	segments map[string]string
 }
@@ -63,7 +65,7 @@ func (h *holding) router(family topology.Family) *Router {
 func newAssignment() *Assignment {
 	return &Assignment{
 		holdings: map[placement]*holding{}, routers: map[string][]*Router{},
-		formerly: map[slot][]string{}, segments: map[string]string{},
+		formerly: map[slot][]string{}, removed: map[slot]bool{}, segments: map[string]string{},
 	}
 }
 

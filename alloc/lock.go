@@ -47,6 +47,14 @@ func (v value) String() string {
 	return fmt.Sprintf("%s vrid %d", v.family, v.vrid)
 }
 
+// word is the value as the lock spells it.
+func (v value) word() string {
+	if v.isVIP() {
+		return v.address.String()
+	}
+	return strconv.Itoa(int(v.vrid))
+}
+
 // slot is what only one owner can have: a value on a segment.
 type slot struct {
 	segment string
@@ -79,7 +87,9 @@ type entry struct {
 	// mistaken for a new owner.
 	formerly []string
 	released time.Time
-	line     int32
+	// removed says that the author has denied a rename.
+	removed bool
+	line    int32
 }
 
 func (e *entry) isReleased() bool { return !e.released.IsZero() }
@@ -121,9 +131,9 @@ func nameServices(names []string) string {
 // text is the entry's line. Columns are not aligned, because a long name would
 // then touch every line and make concurrent branches conflict.
 func (e *entry) text() string {
-	words := []string{e.segment, "vip", e.address.String()}
+	words := []string{e.segment, "vip", e.word()}
 	if !e.isVIP() {
-		words = []string{e.segment, "vrid" + strings.TrimPrefix(string(e.family), "ipv"), strconv.Itoa(int(e.vrid))}
+		words[1] = "vrid" + strings.TrimPrefix(string(e.family), "ipv")
 	}
 	words = append(words, "pool="+e.pool, "services="+strings.Join(e.services, ","))
 	if e.group != "" {
@@ -135,8 +145,14 @@ func (e *entry) text() string {
 	if e.isReleased() {
 		words = append(words, "released="+e.released.UTC().Format(time.RFC3339))
 	}
+	if e.removed {
+		words = append(words, "#", removedRemark)
+	}
 	return strings.Join(words, " ")
 }
+
+// It is a comment, since only "check --base" needs it, and agents refuse an unknown key.
+const removedRemark = "removed, not renamed"
 
 const header = `# VIPs and VRIDs, written by "vipsmith lock". Commit this file.
 # After a merge conflict, run "vipsmith lock" again.

@@ -1,7 +1,6 @@
 package alloc
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -12,6 +11,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/vipsmith/vipsmith/internal/textfile"
 	"github.com/vipsmith/vipsmith/topology"
 )
 
@@ -22,12 +22,13 @@ const runLock = `run "vipsmith lock", and commit the result`
 // and Update repairs them.
 func Parse(content []byte) (*Lock, topology.Diagnostics) {
 	var p parser
-	if bytes.IndexByte(content, 0) >= 0 {
+	text := textfile.Plain(content)
+	if strings.ContainsRune(text, 0) {
 		p.fatal.Errorf(topology.StartOf(FileName), "the lock is not UTF-8 text").Fix("save it as UTF-8, or restore it from git")
 		return nil, p.fatal
 	}
 	p.at = topology.Position{File: FileName, Column: 1}
-	for line := range strings.Lines(lineEnds.Replace(string(content))) {
+	for line := range strings.Lines(text) {
 		p.at.Line++
 		p.readLine(line)
 	}
@@ -39,9 +40,6 @@ func Parse(content []byte) (*Lock, topology.Diagnostics) {
 	}
 	return &p.lock, nil
 }
-
-// lineEnds also drops byte-order marks, which a merge can leave on any line.
-var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "")
 
 type parser struct {
 	lock      Lock
@@ -55,7 +53,7 @@ type parser struct {
 }
 
 func (p *parser) readLine(line string) {
-	line, _, _ = strings.Cut(line, "#")
+	line, remark, _ := strings.Cut(line, "#")
 	words := strings.Fields(line)
 	switch {
 	case len(words) == 0:
@@ -70,7 +68,7 @@ func (p *parser) readLine(line string) {
 			p.lock.damage.Errorf(p.at, "this line of the lock is invalid: %v", err).Fix(runLock)
 		}
 		if e != nil {
-			e.line = p.at.Line
+			e.line, e.removed = p.at.Line, e.isReleased() && strings.TrimSpace(remark) == removedRemark
 			p.lock.entries = append(p.lock.entries, e)
 		}
 	}

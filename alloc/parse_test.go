@@ -15,7 +15,7 @@ func TestUnusableLocksAreRefusedWhole(t *testing.T) {
 		"<<<<<<<\nversion 1\n=======\nversion 2\n":  "vipsmith.lock:4:1: the lock has format version 2",
 		"version 2 with more words\n" + vipA + "\n": "format version 2",
 		"version 1.5\n":                             "is unknown",
-		"\xff\xfev\x00e\x00":                        "not UTF-8",
+		"v\x00e\x00":                                "not UTF-8",
 	} {
 		lock, found := alloc.Parse([]byte(text))
 		if wantOne(t, found, want); lock != nil {

@@ -100,6 +100,9 @@ func (s *solver) addressesOf(pool *topology.Pool, family topology.Family) *suppl
 	if known := s.supplies[key]; known != nil {
 		return known
 	}
+	if s.occupants == nil {
+		s.occupants = s.topology.Occupants()
+	}
 	ranges := rangesOf(pool, family)
 	var starts []uint64
 	var size uint64
@@ -114,7 +117,8 @@ func (s *solver) addressesOf(pool *topology.Pool, family topology.Family) *suppl
 	}
 	s.supplies[key] = &supply{pool.Segment, size, func(offset uint64) (value, bool) {
 		i := sort.Search(len(starts), func(i int) bool { return starts[i] > offset }) - 1
-		return vipValue(advance(ranges[i].From(), offset-starts[i])), true
+		address := advance(ranges[i].From(), offset-starts[i])
+		return vipValue(address), len(s.occupants.At(pool, address)) == 0
 	}, taken{}, taken{}}
 	return s.supplies[key]
 }

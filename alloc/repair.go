@@ -15,8 +15,8 @@ type role struct {
 	isVIP  bool
 }
 
-func (r *record) roleOf(service string) role {
-	return role{placement{service, r.pool}, r.family, r.isVIP()}
+func (e *entry) roleOf(service string) role {
+	return role{placement{service, e.pool}, e.family, e.isVIP()}
 }
 
 // lostLines returns the base's live entries that the lock should get back: those

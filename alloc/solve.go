@@ -60,6 +60,8 @@ type solver struct {
 	// freed were held long enough. dropped lost their value to another line.
 	freed, dropped []*record
 	supplies       map[supplyKey]*supply
+	// occupants is nil until an address is to be allocated.
+	occupants topology.Occupants
 
 	result *Assignment
 	found  topology.Diagnostics
@@ -128,6 +130,9 @@ func (s *solver) solve() {
 	needs := s.keepVIPs()
 	units := s.formUnits()
 	s.keepVRIDs(units)
+	if s.update != nil && s.update.Ask {
+		s.askAboutRenames(needs)
+	}
 	s.dropFreed()
 	s.recordPinnedVIPs()
 	s.recordPinnedVRIDs(units)
@@ -172,6 +177,9 @@ func (s *solver) finish(units []*unit) {
 		slices.SortFunc(routers, func(a, b *Router) int { return cmp.Or(cmp.Compare(a.Family, b.Family), cmp.Compare(a.VRID, b.VRID)) })
 	}
 	for _, r := range s.ordered {
+		if r.removed {
+			s.result.removed[r.slot] = true
+		}
 		if len(r.formerly) > 0 {
 			s.result.formerly[r.slot] = r.formerly
 		}
@@ -187,7 +195,7 @@ func (r *record) settled(now time.Time) *entry {
 		}
 		return &e
 	}
-	e.pool, e.group, e.released = r.users[0].Pool.Name, r.newGroup, time.Time{}
+	e.pool, e.group, e.released, e.removed = r.users[0].Pool.Name, r.newGroup, time.Time{}, false
 	e.services = sortedSet(namesOf(r.users))
 	e.formerly = slices.DeleteFunc(slices.Clone(e.formerly), e.lists)
 	return &e
@@ -220,8 +228,8 @@ func (s *solver) warnOfStaleRecords() {
 func (s *solver) reportHeld(at topology.Position, pinner *topology.Service, r *record) {
 	s.found.Errorf(at, "%s: %s is held for %s", pinner, r.slot, r.owners()).
 		Note(r.position(), "recorded here").
-		Fix(`after a rename, run "vipsmith lock --rename %s=%s"; otherwise pin another value, or free this one with "vipsmith lock --gc --older-than 0s"`,
-			r.services[0], pinner.Name)
+		Fix(`after a rename, run "vipsmith lock --rename %s=%s"; otherwise pin another value, or free this one with "vipsmith lock --free %s/%s"`,
+			r.services[0], pinner.Name, r.segment, r.word())
 }
 
 func (s *solver) warnOfUnrecordedPin(at topology.Position, pinner *topology.Service, pin value) {

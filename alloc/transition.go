@@ -16,6 +16,7 @@ import (
 func CheckTransition(before, after *Assignment, allowed []string) topology.Diagnostics {
 	t := transition{before: before, after: after, allowed: allowed, segments: maps.Clone(after.segments)}
 	t.checkMoves()
+	t.checkRenames()
 	t.checkValues()
 	return t.found.Sorted()
 }
@@ -61,6 +62,55 @@ func (t *transition) checkMoves() {
 			}
 		}
 	}
+}
+
+// checkRenames finds a service that has gone, and come back under another name with another VIP.
+func (t *transition) checkRenames() {
+	type likeness struct {
+		pool    string
+		port    uint16
+		backend netip.Addr
+	}
+	likenesses := func(key placement, service *topology.Service) (all []likeness) {
+		for _, backend := range service.Backends {
+			for _, port := range service.Ports {
+				all = append(all, likeness{key.pool, port.Port, backend.Address})
+			}
+		}
+		return all
+	}
+	gone := map[likeness]*holding{}
+	for _, key := range t.before.placements() {
+		then := t.before.holdings[key]
+		denied := func(vip netip.Addr) bool { return t.after.removed[slot{then.segment, vipValue(vip)}] }
+		if then.service != nil && t.after.holdings[key] == nil && !t.allows(then.service) && !slices.ContainsFunc(then.vips, denied) {
+			for _, l := range likenesses(key, then.service) {
+				gone[l] = then
+			}
+		}
+	}
+	for _, key := range t.after.placements() {
+		now := t.after.holdings[key]
+		if len(gone) == 0 || t.before.holdings[key] != nil || t.allows(now.service) {
+			continue
+		}
+		for _, l := range likenesses(key, now.service) {
+			if then := gone[l]; then != nil && t.reportRename(then, now) {
+				break
+			}
+		}
+	}
+}
+
+func (t *transition) reportRename(then, now *holding) bool {
+	lost, gained := firstMissing(then.vips, now.vips), firstMissing(now.vips, then.vips)
+	// Where the old VIP lives on, some other service is the heir.
+	if !lost.IsValid() || !gained.IsValid() || slices.Contains(t.after.formerly[slot{now.segment, vipValue(lost)}], then.service.Name) {
+		return false
+	}
+	t.found.Errorf(now.service.Source.Position, "%s looks like %s renamed, but its VIP moves from %s to %s", now.service, then.service, lost, gained).
+		Fix(`clients of the old address lose the service: keep it, with "vipsmith lock --rename %s=%s" in a pool, or give --allow-move %[2]s`, then.service.Name, now.service.Name)
+	return true
 }
 
 func shareGateway(then, now *topology.Service) bool {

@@ -2,7 +2,9 @@ package alloc
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/vipsmith/vipsmith/topology"
@@ -16,13 +18,38 @@ type Options struct {
 	// conflict, and get back the lines that they lost.
 	Base    *Lock
 	Renames []Rename
+	// Ask refuses what may be a rename, unless New names the service, or the pool as pools.NAME.
+	Ask bool
+	New []string
+	// Free names held values to free: each an address, a VRID or a service, after an optional "SEGMENT/".
+	Free []string
 	// Collect frees the values that were released at least OlderThan ago.
 	Collect   bool
 	OlderThan time.Duration
 }
 
 func (o *Options) frees(r *record) bool {
-	return o != nil && o.Collect && o.Now.Sub(cmp.Or(r.released, o.Now)) >= o.OlderThan
+	return o != nil && (slices.ContainsFunc(o.Free, r.isNamedBy) || (o.Collect && o.Now.Sub(cmp.Or(r.released, o.Now)) >= o.OlderThan))
+}
+
+func (r *record) isNamedBy(text string) bool {
+	text = strings.TrimPrefix(text, r.segment+"/")
+	address, _ := netip.ParseAddr(text)
+	return text == r.word() || (r.isVIP() && address == r.address) || r.lists(text)
+}
+
+func (s *solver) checkFreed() {
+	for _, text := range s.update.Free {
+		named := func(r *record) bool { return r.isNamedBy(text) }
+		if slices.ContainsFunc(s.freed, named) {
+			continue
+		}
+		if i := slices.IndexFunc(s.ordered, named); i >= 0 {
+			s.found.Errorf(s.ordered[i].position(), "--free %s: %s is in use", text, s.ordered[i].slot).Fix("first remove its service, or pin another value for it")
+		} else {
+			s.found.Errorf(topology.StartOf(FileName), "--free %s: the lock holds no such value", text).Fix("give an address, a VRID or a service that it lists")
+		}
+	}
 }
 
 // Outcome is the result of Update.
@@ -63,6 +90,7 @@ func Update(t *topology.Topology, lock *Lock, options Options) (*Outcome, topolo
 	}
 	s.addWithoutDuplicates(append(records, s.lostLines(records, base)...))
 	s.solve()
+	s.checkFreed()
 	if s.found.HasErrors() {
 		return nil, s.found.Errors()
 	}

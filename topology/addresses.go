@@ -2,7 +2,9 @@ package topology
 
 import (
 	"net/netip"
+	"regexp"
 	"strings"
+	"unicode"
 
 	"go4.org/netipx"
 )
@@ -58,6 +60,10 @@ func parseListItem(item string, use listUse) (netipx.IPRange, *problem) {
 	case item == "":
 		return netipx.IPRange{}, problemf("the list has an empty entry").
 			fix(`write addresses, prefixes or ranges with one comma between them, as in "192.0.2.1, 192.0.2.8..192.0.2.15"`)
+	case len(unseparated(item)) > 1:
+		entries := unseparated(item)
+		return netipx.IPRange{}, problemf("%s and %s have no comma between them", quote(entries[0]), quote(entries[1])).
+			fix("put commas between the entries: a space, a semicolon or a new line does not separate them")
 	case strings.Contains(item, "/"):
 		return parsePrefixItem(item, use)
 	case strings.Contains(item, ".."):
@@ -68,6 +74,17 @@ func parseListItem(item string, use listUse) (netipx.IPRange, *problem) {
 		address, p := parseAddress(item)
 		return netipx.IPRangeFrom(address, address), p
 	}
+}
+
+var spacedRange = regexp.MustCompile(`\s*(-|\.\.|/)\s*`)
+
+// unseparated takes an item apart that was meant as several.
+func unseparated(item string) []string {
+	isBreak := func(r rune) bool { return unicode.IsSpace(r) || r == ';' }
+	if !strings.ContainsFunc(item, isBreak) {
+		return nil
+	}
+	return strings.FieldsFunc(spacedRange.ReplaceAllString(item, "$1"), isBreak)
 }
 
 func parsePrefixItem(item string, use listUse) (netipx.IPRange, *problem) {

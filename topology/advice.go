@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/vipsmith/vipsmith/internal/prose"
 )
@@ -81,4 +82,29 @@ func adviseOnSourceHashing(found *Diagnostics, service *Service) {
 		found.Informf(service.Source.At("scheduler"), `%s: with scheduler "sh" and weights above 1, a backend that fails or is drained moves the other backends' clients too`, service).
 			Fix(`use scheduler "mh", or give every backend weight 1`)
 	}
+}
+
+// LeftOut names the address at which each half-open range ends, since many readers expect to get it.
+func (t *Topology) LeftOut() (found Diagnostics) {
+	seen := map[*Node]bool{}
+	note := func(list *Node, use listUse) {
+		if list == nil || seen[list] || !strings.Contains(list.Text, "-") {
+			return
+		}
+		seen[list] = true
+		ranges, _ := parseAddressList(list.Text, use)
+		held := finish(setOf(ranges))
+		for item := range strings.SplitSeq(list.Text, ",") {
+			if span, p := parseRange(item, "-"); p == nil && !held.Contains(span.To()) {
+				found.Informf(list.Position, "%s is left out, because a-b excludes b", span.To()).Fix(`to include it, write "%s..%s"`, span.From(), span.To())
+			}
+		}
+	}
+	for _, pool := range t.Pools {
+		note(pool.Source.Field("addresses"), poolAddresses)
+	}
+	for _, service := range t.Services {
+		note(service.Source.Field("vip"), pinnedVIPs)
+	}
+	return found
 }

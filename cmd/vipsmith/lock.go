@@ -1,11 +1,8 @@
 package main
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -17,7 +14,7 @@ import (
 	"github.com/vipsmith/vipsmith/internal/atomicfile"
 	"github.com/vipsmith/vipsmith/internal/compile"
 	"github.com/vipsmith/vipsmith/internal/prose"
-	"github.com/vipsmith/vipsmith/internal/source"
+	"github.com/vipsmith/vipsmith/internal/textfile"
 )
 
 func newLockCommand() *cobra.Command {
@@ -44,19 +41,23 @@ allocate the rest. After a merge conflict, repair the file.`,
 				if w.snapshots[0].Dir == "" {
 					return usageErrorf("lock writes to the repository: give --source a directory, not a git URL or a clusterf tree")
 				}
-				if options.Base, err = lockAt(ctx, w, base); err != nil && isSet(command.Flags(), "base") {
-					return fmt.Errorf("--base: %w", err)
-				} else if err != nil && !errors.Is(err, source.ErrNoRepository) {
-					warn("going on without the lock of %s: %v", base, err)
+				if isSet(command.Flags(), "base") {
+					if options.Base, err = lockAt(ctx, w, base); err != nil {
+						return fmt.Errorf("--base: %w", err)
+					}
+				} else if options.Base, err = publishedLock(ctx, w); err != nil {
+					return err
 				}
-				options.Now = time.Now()
+				options.Now, options.Ask = time.Now(), true
 				return updateLock(ctx, w, options)
 			})
 		},
 	}
 	flags := command.Flags()
 	sources.register(flags)
-	flags.StringVar(&base, "base", "HEAD", "the git `REF` whose owners win a conflict")
+	flags.StringVar(&base, "base", "", "the git `REF` whose owners win a conflict (default: the main branch, and then HEAD)")
+	flags.StringSliceVar(&options.New, "new", nil, "say that this `SERVICE`, or pools.NAME, is new and no rename; repeatable")
+	flags.StringSliceVar(&options.Free, "free", nil, "free one held `VALUE`: an address, a VRID or all of a service's, after an optional SEGMENT/; repeatable")
 	flags.BoolVar(&options.Collect, "gc", false, "free the values that were released long enough ago")
 	durationFlag(flags, &options.OlderThan, "older-than", 7*day, 0, "how long --gc holds a released value")
 	flags.StringSliceVar(&renames, "rename", nil, "carry values over, as `OLD=NEW` for a service or pools.OLD=NEW; repeatable")
@@ -83,25 +84,6 @@ func parseRenames(texts []string) ([]alloc.Rename, error) {
 	return renames, nil
 }
 
-// lockAt returns nil if there was no lock at the revision.
-func lockAt(ctx context.Context, w *workspace, revision string) (*alloc.Lock, error) {
-	var content []byte
-	snapshot, err := w.Base(ctx, revision)
-	if err == nil {
-		content, err = fs.ReadFile(snapshot.FS, alloc.FileName)
-	}
-	if errors.Is(err, source.ErrAbsent) || errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	lock, found := alloc.Parse(content)
-	if lock == nil {
-		return nil, errors.New(found[0].Message)
-	}
-	return lock, nil
-}
-
 func updateLock(ctx context.Context, w *workspace, options alloc.Options) error {
 	fleet, err := w.fleet(ctx, compile.FleetOptions{Update: &options})
 	if err != nil {
@@ -109,7 +91,7 @@ func updateLock(ctx context.Context, w *workspace, options alloc.Options) error 
 	}
 	path, content := filepath.Join(w.snapshots[0].Dir, alloc.FileName), fleet.Update.Lock.Bytes()
 	// A checkout with Windows line ends is as good as ours.
-	if old, _ := os.ReadFile(path); bytes.Equal(bytes.ReplaceAll(old, []byte("\r\n"), []byte("\n")), content) {
+	if old, _ := os.ReadFile(path); textfile.Plain(old) == string(content) {
 		defer fmt.Println(path, "is up to date")
 	} else if err := atomicfile.Write(path, content, 0o644); err != nil {
 		return err
@@ -122,6 +104,7 @@ func updateLock(ctx context.Context, w *workspace, options alloc.Options) error 
 	for _, use := range fleet.Update.Use {
 		fmt.Println(describeUse(use))
 	}
+	fmt.Print(fleet.Topology.LeftOut().Sorted())
 	return nil
 }
 

@@ -14,7 +14,7 @@ func readClusterf(input source.Snapshot) *layerFiles {
 	tree := clusterf.Read(input.FS, dir, input.Clusterf.IgnoreRoutes)
 	layer := &layerFiles{name: input.Name, clusterf: tree, found: slices.Clone(tree.Found)}
 	if tree.Bare && len(layer.found) == 0 {
-		layer.found.Warnf(topology.StartOf(dir), "this clusterf tree has neither a services nor a routes directory").
+		layer.found.Mistakef(topology.StartOf(dir), "this clusterf tree has neither a services nor a routes directory").
 			Fix("check --source; an empty tree needs an empty services directory")
 	}
 	return layer

@@ -92,6 +92,15 @@ func (c *Compiler) Values(ctx context.Context, sources *Sources) (*alloc.Assignm
 	return r.values, r.failure()
 }
 
+// Merged returns as much of the repository's layers as can be read.
+func (c *Compiler) Merged(ctx context.Context, sources *Sources) (topology.Merged, error) {
+	r, err := c.start(ctx, sources, nil)
+	if err != nil {
+		return topology.Merged{}, err
+	}
+	return r.merged, nil
+}
+
 func nearestGateway(t *topology.Topology, host string) string {
 	names := make([]string, len(t.Gateways))
 	for i, gateway := range t.Gateways {

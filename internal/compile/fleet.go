@@ -50,6 +50,7 @@ func (c *Compiler) Fleet(ctx context.Context, sources *Sources, options FleetOpt
 		var found topology.Diagnostics
 		fleet.PoolServices, found = render.PoolServices(r.fleet, r.values)
 		r.report(found)
+		r.report(r.values.CheckOccupants(r.fleet))
 	}
 	if options.Policy {
 		r.report(sources.policy.found)
@@ -70,6 +71,9 @@ func (c *Compiler) Fleet(ctx context.Context, sources *Sources, options FleetOpt
 		v := r.viewOf(host)
 		if plan := r.plan(host, v); v.topology != r.fleet {
 			fleet.own[host] = plan
+		}
+		if v.topology != r.fleet && r.valuesAreWhole && !r.found.HasErrors() {
+			r.report(r.values.CheckOccupants(v.topology))
 		}
 		judge(v)
 		c.Progress("checking hosts", i+1, len(hosts))

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -58,6 +59,11 @@ func (t *tree) layer(root, pkg string) *layerFiles {
 	return layer
 }
 
+const notRead = "this file is not read: a layer holds only .cue documents"
+
+// nearlyCUE is what an editor or a slip makes of the extension. A backup's, such as .cue.orig, is meant.
+var nearlyCUE = regexp.MustCompile(`(?i)([.,]cue(\.(txt|text|rtf))+|\.cue[. ]+|[,_ ]cue|\.(cu|ceu|uce|que|cuee|cues))$`)
+
 // inspect reports a directory's unreadable files and, inside a layer, those that
 // CUE would silently skip.
 func (t *tree) inspect(dir, pkg string, inLayer bool) topology.Diagnostics {
@@ -80,9 +86,14 @@ func (t *tree) inspect(dir, pkg string, inLayer bool) topology.Diagnostics {
 		case extension == ".cue":
 			found.Errorf(t.startOf(path.Join(dir, name)), "CUE would silently skip this document, because its extension is not in lower case").
 				Fix("end its name in .cue")
-		case slices.Contains([]string{".json", ".yaml", ".yml", ".toml"}, extension), strings.HasSuffix(name, ".cue.txt"):
-			found.Warnf(t.startOf(path.Join(dir, name)), "this file is not read: a layer holds only .cue documents").
-				Fix(`convert it with "cue import -p %s", or move it out of the layer`, pkg)
+		case slices.Contains([]string{".json", ".yaml", ".yml", ".toml"}, extension):
+			d := found.Warnf(t.startOf(path.Join(dir, name)), notRead)
+			d.Fix(`convert it with "cue import -p %s", or move it out of the layer`, pkg)
+			// Beside the document that was made of it, nothing is lost.
+			_, unconverted := fs.Stat(t.files, path.Join(dir, strings.TrimSuffix(name, path.Ext(name))+".cue"))
+			d.FailsCheck = unconverted != nil
+		case nearlyCUE.MatchString(name):
+			found.Mistakef(t.startOf(path.Join(dir, name)), notRead).Fix("rename it to %q, or move it out of the layer", nearlyCUE.ReplaceAllString(name, ".cue"))
 		}
 	}
 	return found

@@ -16,7 +16,7 @@ func TestUnfitInputIsRefusedBeforeItIsEvaluated(t *testing.T) {
 	for want, files := range map[string]fstest.MapFS{
 		"levels deep":       {"layers/" + strings.Repeat("d/", maxDepth+1) + "a.cue": documentOf()},
 		"larger than 64 Ki": {"layers/base/a.cue": documentOf(), schema.ModuleFile: {Data: []byte(strings.Repeat("\n", maxModuleSize+1))}},
-		"may be UTF-16":     {"layers/base/a.cue": {Data: []byte("\xff\xfep\x00a\x00")}},
+		"may be UTF-16":     {"layers/base/a.cue": {Data: []byte("p\x00a\x00")}},
 		"not a regular":     {"layers/base/a.cue": {Mode: os.ModeNamedPipe}},
 		"@embed":            {"layers/base/a.cue": documentOf(), "root.cue": {Data: []byte("@extern(embed)\npackage topology")}},
 	} {

@@ -12,7 +12,6 @@ import (
 	"github.com/vipsmith/vipsmith/alloc"
 	"github.com/vipsmith/vipsmith/internal/importer/clusterf"
 	"github.com/vipsmith/vipsmith/internal/source"
-	"github.com/vipsmith/vipsmith/internal/spell"
 	"github.com/vipsmith/vipsmith/schema"
 	"github.com/vipsmith/vipsmith/topology"
 )
@@ -110,6 +109,8 @@ func (s *Sources) readRepository(repository *tree, wantsHost func(string) bool, 
 	if wantsPolicy && repository.hasSubdirectory(policyDir) {
 		s.policy = repository.layer(policyDir, schema.PolicyPackage)
 	}
+	repository.checkDirectoryNames(&s.found)
+	repository.checkLayerOrder(&s.found)
 	s.requireDocuments()
 }
 
@@ -141,13 +142,6 @@ func (s *Sources) readRoot(repository *tree) {
 		s.found = append(s.found, repository.inspect(dir, schema.Package, dir != ".")...)
 		if helper := repository.unit(dir, schema.Package, dir, &s.found); helper != nil {
 			s.helpers = append(s.helpers, helper)
-		}
-	}
-	for _, name := range repository.list(".").subdirectories {
-		// The first letter tells "host" from "tests".
-		meant, near := spell.Nearest(name, []string{layersDir, hostsDir, policyDir})
-		if near && meant != name && strings.EqualFold(meant[:1], name[:1]) {
-			s.found.Warnf(topology.StartOf(name), "vipsmith does not read directory %q", name).Fix("did you mean %s?", meant)
 		}
 	}
 }

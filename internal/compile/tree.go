@@ -13,6 +13,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 
 	"github.com/vipsmith/vipsmith/internal/source"
+	"github.com/vipsmith/vipsmith/internal/textfile"
 	"github.com/vipsmith/vipsmith/schema"
 	"github.com/vipsmith/vipsmith/topology"
 )
@@ -221,15 +222,12 @@ func (t *tree) read(name string, found *topology.Diagnostics) []byte {
 		t.reportUnreadable(name, err, found)
 		return nil
 	}
-	if bytes.IndexByte(content, 0) >= 0 {
+	text := textfile.Plain(content)
+	if strings.ContainsRune(text, 0) {
 		found.Errorf(t.startOf(name), "the file is not UTF-8 text; it may be UTF-16").Fix("save it as UTF-8")
 		return nil
 	}
-	content = bytes.TrimPrefix(content, []byte("\ufeff"))
-	if bytes.IndexByte(content, '\r') >= 0 {
-		content = bytes.ReplaceAll(bytes.ReplaceAll(content, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
-	}
-	return content
+	return []byte(text)
 }
 
 var errChanging = errors.New("it changed while it was read")

@@ -2,6 +2,7 @@ package review
 
 import (
 	"fmt"
+	"net/netip"
 	"reflect"
 	"slices"
 	"strings"
@@ -83,12 +84,18 @@ func diffVIPs(before, after *render.HostPlan) []Change {
 	then, now := withoutEqual(before.Routers, after.Routers, routerKey)
 	return slices.Concat(
 		diff(objectsOf(before.Addresses, addressObject), objectsOf(after.Addresses, addressObject)),
+		diff(objectsOf(before.Open, openObject), objectsOf(after.Open, openObject)),
 		diff(routerObjects(before.Host, then), routerObjects(after.Host, now)),
 	)
 }
 
 func addressObject(address render.Address) object {
 	return object{kind: "address", name: address.IP.String(), key: address.IP.String(), fields: fieldsOf(address)}
+}
+
+// openObject is a balanced VIP on which the gateway's own programs answer too.
+func openObject(vip netip.Addr) object {
+	return object{kind: "accept", name: vip.String(), key: vip.String()}
 }
 
 func routerKey(router *render.Router) string {
