@@ -2,6 +2,9 @@ module github.com/vipsmith/vipsmith
 
 go 1.26.8
 
+// Appliances serve such certificates, and an https check must be able to read them.
+godebug x509negativeserial=1
+
 require (
 	cuelang.org/go v0.17.1
 	github.com/ProtonMail/go-crypto v1.1.6

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"time"
 )
 
 // prober makes single probes, and holds what they share.
@@ -28,10 +29,8 @@ func (p *prober) probe(ctx context.Context, address netip.AddrPort, c *check) er
 		return c.invalid
 	case c.Type == "none":
 		return nil
-	case c.Type == "ping" && address.Addr().Is4():
-		return p.ping4.ping(ctx, address.Addr(), c.timeout)
 	case c.Type == "ping":
-		return p.ping6.ping(ctx, address.Addr(), c.timeout)
+		return p.ping(ctx, address.Addr(), c.timeout)
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
@@ -43,11 +42,18 @@ func (p *prober) probe(ctx context.Context, address netip.AddrPort, c *check) er
 	case "dns":
 		return probeDNS(ctx, address, c)
 	case "udp":
-		return probeUDP(ctx, address, c)
+		return p.probeUDP(ctx, address, c)
 	case "exec":
 		return probeExec(ctx, address, c, p.checkDir)
 	}
 	return fmt.Errorf("unknown check type %q", c.Type)
+}
+
+func (p *prober) ping(ctx context.Context, host netip.Addr, timeout time.Duration) error {
+	if host.Is4() {
+		return p.ping4.ping(ctx, host, timeout)
+	}
+	return p.ping6.ping(ctx, host, timeout)
 }
 
 func (p *prober) close() {

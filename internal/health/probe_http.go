@@ -6,13 +6,19 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"net/http/httputil"
 	"net/netip"
 	"net/url"
+	"regexp"
 	"slices"
+	"strconv"
+	"strings"
+	"unicode"
 )
 
 const (
@@ -21,57 +27,107 @@ const (
 	longestResponse = 4 * longestBody
 )
 
-// probeHTTP speaks on the connection itself. An http.Client would bring
-// redirects, proxies, retries and two more goroutines for each probe.
+// probeHTTP speaks on the connection itself. An http.Client would bring redirects,
+// proxies and retries, and refuse servers that curl and keepalived get on with.
 func probeHTTP(ctx context.Context, address netip.AddrPort, c *check, roots *x509.CertPool) error {
-	location, err := url.ParseRequestURI(cmp.Or(c.Path, "/"))
-	if err != nil {
-		return fmt.Errorf("path: %w", err)
+	target, server := cmp.Or(c.Path, "/"), url.URL{Host: cmp.Or(c.Host, address.String())}
+	if strings.ContainsFunc(target+server.Host, func(r rune) bool { return r == ' ' || unicode.IsControl(r) }) {
+		return errors.New("path: it or the host holds a space or a control character")
 	}
-	location.Host = cmp.Or(c.Host, address.String())
-	request := &http.Request{
-		Method: http.MethodGet,
-		URL:    location,
-		Header: http.Header{"User-Agent": {"vipsmith"}, "Accept": {"*/*"}},
-		Close:  true,
+	// What cannot be encoded, such as a lone "%", goes as it is.
+	if location, err := url.ParseRequestURI(target); err == nil {
+		target = location.RequestURI()
 	}
 	return converse(ctx, "tcp", address, func(conn net.Conn) error {
 		if c.Type == "https" {
-			conn = tls.Client(conn, &tls.Config{ServerName: location.Hostname(), RootCAs: roots, InsecureSkipVerify: c.Insecure})
+			conn = tls.Client(conn, lenientTLS(server.Hostname(), roots, c.Insecure))
 			defer conn.Close()
 		}
-		if err := request.Write(conn); err != nil {
+		if _, err := fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\nUser-Agent: vipsmith\r\nAccept: */*\r\nConnection: close\r\n\r\n", target, server.Host); err != nil {
 			return err
 		}
 		return judgeResponse(bufio.NewReader(io.LimitReader(conn, longestResponse)), c)
 	})
 }
 
+var everyCipherSuite = func() (ids []uint16) {
+	for _, suite := range slices.Concat(tls.CipherSuites(), tls.InsecureCipherSuites()) {
+		ids = append(ids, suite.ID)
+	}
+	return ids
+}()
+
+// A probe carries no secret, and asks only whether the server is up. Certificates
+// with a negative serial number are allowed in go.mod.
+func lenientTLS(name string, roots *x509.CertPool, insecure bool) *tls.Config {
+	return &tls.Config{
+		ServerName: name, RootCAs: roots, InsecureSkipVerify: insecure,
+		MinVersion: tls.VersionTLS10, CipherSuites: everyCipherSuite, Renegotiation: tls.RenegotiateOnceAsClient,
+	}
+}
+
+type response struct {
+	code   int
+	status string
+	body   io.Reader
+}
+
+var statusLine = regexp.MustCompile(`^\s*(?i:HTTP|ICY|RTSP)\S*\s+((\d{3})\b.*)`)
+
+// readResponse passes over every header but those that say where the body ends.
+func readResponse(stream *bufio.Reader) (response, error) {
+	first, err := stream.ReadString('\n')
+	match := statusLine.FindStringSubmatch(first)
+	if match == nil {
+		if first == "" {
+			return response{}, err
+		}
+		return response{}, fmt.Errorf("%.40q is no HTTP status line", first)
+	}
+	r := response{status: strings.TrimSpace(match[1]), body: stream}
+	r.code, _ = strconv.Atoi(match[2])
+	chunked := false
+	for line := first; err == nil && strings.TrimSpace(line) != ""; {
+		line, err = stream.ReadString('\n')
+		name, value, _ := strings.Cut(strings.ToLower(line), ":")
+		chunked = chunked || (name == "transfer-encoding" && strings.Contains(value, "chunked"))
+		if length, malformed := strconv.ParseUint(strings.TrimSpace(value), 10, 63); name == "content-length" && malformed == nil {
+			r.body = io.LimitReader(stream, int64(length))
+		}
+	}
+	if r.code/100 == 1 || r.code == http.StatusNoContent || r.code == http.StatusNotModified {
+		r.body = http.NoBody
+	} else if chunked {
+		r.body = httputil.NewChunkedReader(stream)
+	}
+	return r, err
+}
+
 func judgeResponse(stream *bufio.Reader, c *check) error {
-	response, err := http.ReadResponse(stream, nil) //nolint:bodyclose // that would read to the end; the connection is closed instead
+	r, err := readResponse(stream)
 	if err != nil {
 		return fmt.Errorf("read the response: %w", err)
 	}
-	status := response.StatusCode
-	accepted := slices.Contains(c.Status, status) || len(c.Status) == 0 && status/100 == 2
+	accepted := slices.Contains(c.Status, r.code) || len(c.Status) == 0 && r.code/100 == 2
 	if !accepted {
-		if status/100 == 1 && status != http.StatusSwitchingProtocols {
+		if r.code/100 == 1 && r.code != http.StatusSwitchingProtocols {
 			return judgeResponse(stream, c)
 		}
-		return fmt.Errorf("status %s", response.Status)
+		return fmt.Errorf("status %s", r.status)
 	}
-	bounded := io.LimitReader(response.Body, longestBody)
+	bounded := io.LimitReader(r.body, longestBody)
 	if c.expect == nil {
 		// Hanging up in mid-response would fill the backend's log with errors.
 		_, _ = io.Copy(io.Discard, bounded)
 		return nil
 	}
 	body, err := io.ReadAll(bounded)
-	if err != nil {
+	switch {
+	// Some servers end a body with a reset, or never.
+	case c.expect.Match(body) && (err == nil || len(body) > 0):
+		return nil
+	case err != nil:
 		return fmt.Errorf("read the body: %w", err)
 	}
-	if !c.expect.Match(body) {
-		return c.mismatch(body)
-	}
-	return nil
+	return c.mismatch(body)
 }

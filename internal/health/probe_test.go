@@ -2,6 +2,7 @@ package health
 
 import (
 	"bufio"
+	"crypto/tls"
 	"crypto/x509"
 	"fmt"
 	"io"
@@ -10,6 +11,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -105,6 +108,7 @@ func TestHTTP(t *testing.T) {
 			{topology.Check{Path: "/absent", Status: []int{200, 404}}, ""},
 			{topology.Check{Path: "/moved"}, "status 302"},
 			{topology.Check{Path: "/hints"}, ""},
+			{topology.Check{Path: "/who?é", Expect: "/who"}, ""},
 			{topology.Check{Path: "/large", Expect: "head"}, ""},
 			{topology.Check{Path: "/large", Expect: "tail"}, "does not match"},
 			{topology.Check{Path: "/headers"}, "read the response"},
@@ -123,6 +127,48 @@ func TestHTTP(t *testing.T) {
 		})
 		expectFirst(t, m, rude, topology.Check{Type: "http"}, "status 500 ?[2Jéé")
 	})
+}
+
+func TestHTTPAcceptsWhatCurlAndKeepalivedDo(t *testing.T) {
+	m := startMonitor(t, Options{})
+	for _, reply := range []string{
+		"HTTP/1.1 200 OK\r\nTransfer-Encoding: identity\r\n\r\nok",
+		"HTTP/1.1 200 OK\r\nno colon here\r\nBad Name : \x01\r\n\r\nok",
+		"HTTP/1.0 200\n\nok",
+		"HTTP/1.1  200 OK\r\nContent-Length: 2\r\nContent-Length: two\r\n\r\nok, and more",
+		"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\nok",
+		"HTTP/1.1 200 OK\r\nTransfer-Encoding: identity, Chunked\r\n\r\n1\r\no\r\n1\r\nk\r\n0\r\n\r\n",
+	} {
+		server := serveTCP(t, "127.0.0.1", func(conn net.Conn) {
+			if request, _ := bufio.NewReader(conn).ReadString('\n'); request == "GET /up/100% HTTP/1.1\r\n" {
+				fmt.Fprint(conn, reply)
+			}
+		})
+		expectFirst(t, m, server, topology.Check{Type: "http", Path: "/up/100%", Expect: "^ok$"}, "")
+	}
+	ssh := serveTCP(t, "127.0.0.1", func(conn net.Conn) {
+		fmt.Fprint(conn, "SSH-2.0 200 OK\r\n\r\n")
+		staySilent(conn)
+	})
+	expectFirst(t, m, ssh, topology.Check{Type: "http"}, "no HTTP status line")
+}
+
+func TestHTTPSAcceptsAnOldServer(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "pem")
+	command := exec.Command("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=old", "-set_serial", "-5", "-keyout", file+".key", "-out", file)
+	if output, err := command.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	m := startMonitor(t, Options{})
+	for _, version := range []uint16{tls.VersionTLS10, tls.VersionTLS12} {
+		server := newWebServer(t, "127.0.0.1")
+		server.TLS = &tls.Config{
+			Certificates: []tls.Certificate{must(tls.LoadX509KeyPair(file, file+".key"))},
+			MinVersion:   version, MaxVersion: version, CipherSuites: []uint16{tls.TLS_RSA_WITH_AES_128_CBC_SHA},
+		}
+		server.StartTLS()
+		expectFirst(t, m, addressOf(server.Listener.Addr()), topology.Check{Type: "https", Path: "/who", Insecure: true}, "")
+	}
 }
 
 func TestHTTPS(t *testing.T) {

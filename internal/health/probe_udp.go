@@ -3,22 +3,21 @@ package health
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/netip"
+	"os"
+	"time"
 )
 
-func probeUDP(ctx context.Context, address netip.AddrPort, c *check) error {
+func (p *prober) probeUDP(ctx context.Context, address netip.AddrPort, c *check) error {
 	return converse(ctx, "udp", address, func(conn net.Conn) error {
 		if _, err := io.WriteString(conn, c.Send); err != nil {
 			return err
 		}
 		if c.expect == nil {
-			// Many services never reply, so only a refusal counts against them.
-			if _, err := conn.Read(make([]byte, 1)); !errors.Is(err, net.ErrClosed) {
-				return err
-			}
-			return nil
+			return p.judgeSilence(ctx, conn, address.Addr(), c.timeout)
 		}
 		reply := make([]byte, longestReply)
 		n, err := conn.Read(reply)
@@ -27,4 +26,26 @@ func probeUDP(ctx context.Context, address netip.AddrPort, c *check) error {
 		}
 		return err
 	})
+}
+
+// Many services never reply, and neither does a host that is gone. So after half
+// of the timeout, the host itself must show a sign of life.
+func (p *prober) judgeSilence(ctx context.Context, conn net.Conn, host netip.Addr, timeout time.Duration) error {
+	_ = conn.SetReadDeadline(time.Now().Add(timeout / 2)) // a failure shows in the read
+	if _, err := conn.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) {
+		return err
+	}
+	unanswered := p.ping(ctx, host, timeout/2)
+	// A late reply or refusal still decides.
+	_ = conn.SetReadDeadline(time.Time{})
+	if _, err := conn.Read(make([]byte, 1)); !errors.Is(err, net.ErrClosed) {
+		return err
+	}
+	switch {
+	case unanswered == nil || isLiveNeighbor(host):
+		return nil
+	case isTimeout(unanswered):
+		return errors.New("no reply, and the host answers no ping")
+	}
+	return fmt.Errorf("no reply, and no ping: %w", unanswered)
 }

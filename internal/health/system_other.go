@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/netip"
 	"os/exec"
 	"sync"
 	"time"
@@ -31,3 +32,5 @@ func connectAll(batch []attempt, report func(attempt, error)) {
 func runAndKill(context.Context, *exec.Cmd) error {
 	return errors.New("exec checks need Linux")
 }
+
+func isLiveNeighbor(host netip.Addr) bool { return host.IsLoopback() }
