@@ -195,5 +195,7 @@ func TestSNATReachesABackendWithNoRouteBack(t *testing.T) {
 
 	s.repository.push("web", fmt.Sprintf(web, false))
 	s.sync()
-	expect(t, "the tables", s.Run("nft", "list", "tables"), "table inet theirs\n")
+	ruleset := s.Run("nft", "list", "ruleset")
+	expect(t, "masquerading", strings.Contains(ruleset, "masquerade"), false)
+	must(t, contains(ruleset, "table inet theirs"))
 }

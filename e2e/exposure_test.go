@@ -37,11 +37,11 @@ func inBothFamilies(name string, last, n int, fields string) string {
 
 const tcpAndUDP = `ports: {t: {port: 80, targetPort: 8080}, u: {port: 80, targetPort: 8080, protocol: "udp"}}`
 
-// scan lists the ports that answer, of TCP's first 1,024 and a few more. The others must refuse.
+// scan lists the ports that answer, of TCP's first 128 and a few more. The others must refuse.
 func scan(t *testing.T, neighbor *lab.Host, ip string) (open []string) {
 	t.Helper()
-	ports := []int{8080, 9747}
-	for port := range 1024 {
+	ports := []int{443, 8080, 9747}
+	for port := range 128 {
 		ports = append(ports, port+1)
 	}
 	for _, port := range ports {

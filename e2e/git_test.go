@@ -274,7 +274,7 @@ func TestOnlySignedCommitsAreApplied(t *testing.T) {
 	f.syncFails("older than the applied commit")
 	f.stop()
 	f.start("--trusted-keys", filepath.Join(keys, "trusted.pub"))
-	expect(t, "the metric", f.metric("held", `"rewind"`), 1)
+	expect(t, "the metric", f.metric("commit_held", status.ByRewind), 1)
 	f.expectVIPs(4)
 	f.vipsmith("resume").exits(0, "allowed the older commit")
 	f.expectVIPs(1)

@@ -5,6 +5,7 @@ package render
 
 import (
 	"encoding/json"
+	"hash/crc32"
 	"net/netip"
 
 	"github.com/vipsmith/vipsmith/topology"
@@ -41,6 +42,12 @@ type Gateway struct {
 	Track    []string   `json:"track,omitempty"`
 	// SyncInterface is empty for no connection sync.
 	SyncInterface string `json:"syncInterface,omitzero"`
+}
+
+// SyncID keeps the sync daemons of different clusters apart. A host can have only
+// one pair of daemons, so it is the cluster's and not a pool's.
+func (g *Gateway) SyncID() uint8 {
+	return uint8(crc32.ChecksumIEEE([]byte(g.Cluster))%255 + 1)
 }
 
 // Service is one frontend of a service, which becomes one IPVS service.

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path"
@@ -21,8 +23,8 @@ import (
 )
 
 type importFlags struct {
-	out    string
-	strict bool
+	out               string
+	allowLoss, strict bool
 
 	gateways   []string
 	root       string
@@ -44,7 +46,8 @@ func newImportCommand() *cobra.Command {
   openyurt     NodePools, Services and PoolServices, from "kubectl get -o yaml"
 
 A FILE of - is standard input. What is not converted is reported by line: as
-"ignored" if it has no bearing on traffic, and otherwise as "unsupported".`,
+"ignored" if it has no bearing on traffic, and otherwise as "unsupported",
+which fails the import unless --allow-loss is given.`,
 		Example: `  ipvsadm -Sn | vipsmith import ipvsadm - --out layers/20-imported
   vipsmith import keepalived lb1.conf lb2.conf --gateway lb1=192.0.2.2 --gateway lb2=192.0.2.3`,
 		ValidArgs: importKinds,
@@ -52,12 +55,13 @@ A FILE of - is standard input. What is not converted is reported by line: as
 			if err := f.check(command.Flags(), args); err != nil {
 				return err
 			}
-			return f.run(args[0], args[1:])
+			return f.run(command.Context(), args[0], args[1:])
 		},
 	}
 	flags := command.Flags()
 	flags.StringVar(&f.out, "out", "", "write a layer into the new directory `DIR`, and print nothing but its files")
-	flags.BoolVar(&f.strict, "strict", false, "fail if anything is unsupported")
+	flags.BoolVar(&f.allowLoss, "allow-loss", false, "write the layer even if something is unsupported")
+	flags.BoolVar(&f.strict, "strict", false, "fail if anything is unsupported, whatever --allow-loss says")
 	flags.StringArrayVar(&f.gateways, "gateway", nil, "keepalived: a host as `NAME=ADDRESS`; repeat it for each file, or for each host that shares one file")
 	flags.StringVar(&f.keepalived.Cluster, "cluster", "site", "keepalived: the `NAME` of the cluster and its pool; if given, it also starts the names that hold no address")
 	flags.StringVar(&f.keepalived.PasswordDir, "password-dir", agent.DefaultPasswordDir, "keepalived: the `DIR` in which gateways will keep VRRP passwords")
@@ -114,7 +118,7 @@ func (f *importFlags) checkKeepalived(files int) error {
 	return nil
 }
 
-func (f *importFlags) run(kind string, names []string) error {
+func (f *importFlags) run(ctx context.Context, kind string, names []string) error {
 	var report draft.Report
 	document, err := f.convert(kind, names, &report)
 	if err != nil {
@@ -123,16 +127,22 @@ func (f *importFlags) run(kind string, names []string) error {
 	if !report.HasErrors() {
 		draft.Verify(document, &report)
 	}
-	if !report.HasErrors() && len(document.Children) == 0 {
+	if !report.HasErrors() && document.Field("services") == nil && document.Field("pools") == nil && document.Field("routes") == nil {
 		report.Errorf(document.Position, "there is nothing to import").Fix("check that this is %s input, and that it is whole", kind)
 	}
-	if f.strict {
-		report.RefuseLosses()
+	if !report.HasErrors() {
+		if err := checkLanding(ctx, f.out, document, &report); err != nil {
+			return err
+		}
 	}
 	if report.HasErrors() {
 		return &compile.InvalidError{Diagnostics: report.Sorted()}
 	}
+	refused := (f.strict || !f.allowLoss) && report.RefuseLosses()
 	fmt.Fprint(os.Stderr, report.Sorted())
+	if refused {
+		return errors.New("nothing is imported, since the layer would lack what is unsupported: to do without that, give --allow-loss, and not --strict")
+	}
 	if f.out != "" {
 		written, err := draft.WriteLayer(f.out, kind, document)
 		for _, name := range written {

@@ -3,7 +3,6 @@ package dataplane
 import (
 	"context"
 	"fmt"
-	"hash/crc32"
 	"net/netip"
 	"slices"
 
@@ -16,8 +15,7 @@ import (
 var syncGroup6 = netip.MustParseAddrPort("[ff02::81]:8848")
 
 // wantedSync returns the daemons that share connections with the other gateways.
-// Both directions always run, so that they need not follow the VRRP roles. A
-// host can have only one pair, so its ID is the cluster's and not a pool's.
+// Both directions always run, so that they need not follow the VRRP roles.
 func (d *Dataplane) wantedSync(plan *render.HostPlan) ([]kernel.SyncDaemon, error) {
 	if !d.options.ConnectionSync || plan.Gateway == nil || plan.Gateway.SyncInterface == "" || len(plan.Services) == 0 {
 		return nil, nil
@@ -25,7 +23,7 @@ func (d *Dataplane) wantedSync(plan *render.HostPlan) ([]kernel.SyncDaemon, erro
 	if crossesFamilies(plan) {
 		return nil, kernel.ErrCrossFamilySync
 	}
-	daemon := kernel.SyncDaemon{Interface: plan.Gateway.SyncInterface, ID: uint8(crc32.ChecksumIEEE([]byte(plan.Gateway.Cluster))%255 + 1)}
+	daemon := kernel.SyncDaemon{Interface: plan.Gateway.SyncInterface, ID: plan.Gateway.SyncID()}
 	if plan.Gateway.Address.Is6() {
 		daemon.Group = syncGroup6
 	}

@@ -40,6 +40,10 @@ func (e *exam) checkUpgrade(ctx context.Context) {
 		e.warn("beside NAT, a firewall will see the later packets of direct and tunneled connections as untracked").
 			fix(`if yours lets in only "ct state new" on their ports, let in "untracked" too before the restart`)
 	}
+	if e.anyBackend(e.needsPing) {
+		e.warn(`a "udp" check with no expect will fail for a backend behind a router that answers neither it nor a ping`).
+			fix("let such backends answer pings from the gateways before the restart")
+	}
 	e.checkPasswordMarks()
 	if slices.ContainsFunc(e.findings, func(f *Finding) bool { return f.Result == Failure && (f.Check == "settings" || f.Check == "source") }) {
 		e.warn("with the failures of the settings or the source, this host will keep serving, but take no commit").fix("mend them before the restart")
@@ -50,6 +54,15 @@ func (e *exam) checkUpgrade(ctx context.Context) {
 func isTranslated(_ *render.Service, b *render.Backend) bool { return b.Method == topology.MethodNAT }
 func isDirect(_ *render.Service, b *render.Backend) bool     { return b.Method != topology.MethodNAT }
 func isSyncable(s *render.Service, b *render.Backend) bool   { return !s.SNAT || isDirect(s, b) }
+
+func (e *exam) needsPing(s *render.Service, b *render.Backend) bool {
+	check := s.CheckOf(b)
+	if check == nil || check.Type != "udp" || check.Expect != "" {
+		return false
+	}
+	route, _ := e.network.routeTo(b.Address.Addr())
+	return route.Gw != nil
+}
 
 func (e *exam) anyBackend(is func(*render.Service, *render.Backend) bool) bool {
 	return slices.ContainsFunc(e.plan.Services, func(s render.Service) bool {

@@ -2,6 +2,7 @@
 package keepalived
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/vipsmith/vipsmith/render"
@@ -17,6 +18,7 @@ func Config(plan *render.HostPlan, checkDir string) (text []byte, losses []strin
 	for i := range plan.Services {
 		c.virtualServer(&plan.Services[i])
 	}
+	sync := c.syncDaemon()
 
 	var head writer
 	head.comment("Rendered by vipsmith for host " + plan.Host + ". Do not edit.")
@@ -31,6 +33,9 @@ func Config(plan *render.HostPlan, checkDir string) (text []byte, losses []strin
 	head.block("global_defs", func() {
 		// As with the agent, a missing interface stops only its own routers.
 		head.line("dynamic_interfaces")
+		if sync != "" {
+			head.line("%s", sync)
+		}
 		if c.runsPrograms {
 			head.line("script_user root")
 			head.line("enable_script_security")
@@ -54,4 +59,22 @@ type config struct {
 func (c *config) lose(what string) {
 	c.comment("lost: " + what)
 	c.losses.add(what, c.subject)
+}
+
+// syncDaemon returns the line for both directions, with the agents' ID and group, or nothing.
+func (c *config) syncDaemon() string {
+	gateway := c.plan.Gateway
+	if gateway == nil || gateway.SyncInterface == "" || len(c.plan.Services) == 0 {
+		return ""
+	}
+	link, ok := quoteName(gateway.SyncInterface)
+	if !ok {
+		c.losses.add("syncInterface: keepalived cannot read its name", "gateway "+c.plan.Host)
+		return ""
+	}
+	line := fmt.Sprintf("lvs_sync_daemon %s id %d", link, gateway.SyncID())
+	if gateway.Address.Is6() {
+		line += " group ff02::81"
+	}
+	return line
 }

@@ -30,7 +30,7 @@ type Departure struct {
 	// Removed says that the plan no longer has it. Otherwise it only has to
 	// lose its UDP flows, which takes deleting it.
 	Removed bool `json:"removed,omitzero"`
-	// Rerouted says that it is out of the table only until the deadline.
+	// Rerouted says that its method has changed. It is then out of the table only until the deadline.
 	Rerouted bool      `json:"rerouted,omitzero"`
 	Deadline time.Time `json:"deadline"`
 	// Done keeps it out of the table.
@@ -68,7 +68,9 @@ func (d *decision) withDepartures(service *render.Service, planned, current []re
 	}
 	leaving = len(destinations)
 	if service.Frontend.Protocol == topology.UDP {
-		planned = slices.DeleteFunc(planned, func(destination render.Destination) bool { return d.isRerouted(service, destination, current) })
+		planned = slices.DeleteFunc(planned, func(destination render.Destination) bool {
+			return destination.Weight > 0 && d.isRerouted(service, destination, current)
+		})
 	}
 	if mayCarryUDP(service.Frontend) {
 		planned = slices.DeleteFunc(planned, func(destination render.Destination) bool {
@@ -115,23 +117,27 @@ func (d *decision) isEvicted(service *render.Service, address netip.AddrPort) bo
 	return d.departure(service, address, false, patience).Done
 }
 
-// A flow keeps the method that it began with, so a steady UDP client gets a new
-// one only if its destination is deleted for a moment.
+// A flow keeps the method that it began with. So if a destination has flows when
+// its method changes, it is deleted for a moment, or a steady client would never follow.
 func (d *decision) isRerouted(service *render.Service, planned render.Destination, current []render.Destination) bool {
 	departure := d.departures[place{service.Frontend, planned.Address}]
 	if at, exists := slices.BinarySearchFunc(current, planned, byAddress); exists && current[at].Method != planned.Method {
-		departure = &Departure{Frontend: service.Frontend, Address: planned.Address, Since: d.Now, Deadline: d.Now.Add(reroutePause), Rerouted: true, Done: true}
+		departure = &Departure{Frontend: service.Frontend, Address: planned.Address, Since: d.Now, Rerouted: true}
 	}
-	if departure == nil || !departure.Rerouted || !d.Now.Before(departure.Deadline) {
+	if departure == nil || !departure.Rerouted || departure.idle || departure.isBack(d.Now) {
 		return false
 	}
 	d.next.Departures = append(d.next.Departures, departure)
-	return true
+	return departure.Done
+}
+
+func (d *Departure) isBack(now time.Time) bool {
+	return d.Rerouted && d.Done && !now.Before(d.Deadline)
 }
 
 // Due reports whether a destination is waiting to return to the table.
 func (m *Memory) Due(now time.Time) bool {
-	return slices.ContainsFunc(m.Departures, func(d *Departure) bool { return d.Rerouted && !now.Before(d.Deadline) })
+	return slices.ContainsFunc(m.Departures, func(d *Departure) bool { return d.isBack(now) })
 }
 
 // Watched lists the services whose traffic Observe needs.
@@ -169,6 +175,10 @@ func (d *Departure) observe(now time.Time, reading kernel.DestinationStats) {
 		d.packets, d.quietSince = packets, now
 	}
 	unused, overdue := reading.Active+reading.Inactive == 0, !now.Before(d.Deadline)
+	if d.Rerouted {
+		d.idle, d.Done, d.Deadline = unused, !unused, now.Add(reroutePause)
+		return
+	}
 	if !d.Removed {
 		d.idle, d.Done = unused, !unused && overdue && reading.Active == 0
 		return
@@ -186,7 +196,7 @@ func (m *Memory) RemovedSince(then time.Time) bool {
 
 // Settling reports whether a departure is about to end without waiting for any client.
 func (m *Memory) Settling() bool {
-	return slices.ContainsFunc(m.Departures, func(d *Departure) bool { return d.Rerouted || (!d.Done && !d.idle && d.Load.Active == 0) })
+	return slices.ContainsFunc(m.Departures, func(d *Departure) bool { return !d.idle && (d.Rerouted || (!d.Done && d.Load.Active == 0)) })
 }
 
 // Clone returns a copy that later calls leave alone.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strconv"
 
 	"github.com/vipsmith/vipsmith/internal/importer/draft"
 	"github.com/vipsmith/vipsmith/topology"
@@ -66,8 +65,6 @@ func (e *endpoint) importBackend(name string, backend endpoint) []*draft.Node {
 	if slices.EqualFunc(served, e.ports, func(a, b *draft.Node) bool { return a.Text == b.Text }) {
 		served = nil
 	}
-	if backend.weight != nil && backend.weight.Text == strconv.Itoa(draft.DefaultWeight) {
-		backend.weight = nil
-	}
+	backend.weight = cmp.Or(backend.weight, draft.Number("weight", draft.DefaultWeight))
 	return backend.nodes(name, draft.Section("ports", served...), backend.weight)
 }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math"
 	"net/netip"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,7 +33,11 @@ type value struct {
 func parseObject(file draft.File, report *draft.Report) *object {
 	o := &object{at: file.At(1, 1), values: map[string]value{}, report: report}
 	if strings.TrimSpace(file.Text) == "" {
-		report.Ignoref(o.at, "the file is empty")
+		// A writer that truncates first, or a full disk, leaves such a file. clusterf takes
+		// it for absent, which is too great a loss where it is a whole service.
+		found := report.Mistakef(o.at, "the file is empty")
+		found.Warning = path.Base(file.Name) != "frontend" || path.Base(path.Dir(path.Dir(file.Name))) != "services"
+		found.Fix("write its JSON object or, to remove what it stands for, delete it")
 		return nil
 	}
 	at := func(offset int64) topology.Position {

@@ -3,6 +3,7 @@ package draft
 import (
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"cuelang.org/go/cue/ast"
@@ -120,7 +121,11 @@ func sharedWeight(collection *Node) *Node {
 	if collection.Name != "backends" || len(collection.Children) < fewestForTemplate {
 		return nil
 	}
+	// A template needs the evaluator, which most documents can do without.
 	shared := collection.Children[0].Field("weight")
+	if shared == nil || shared.Text == strconv.Itoa(DefaultWeight) {
+		return nil
+	}
 	for _, backend := range collection.Children {
 		if weight := backend.Field("weight"); weight == nil || weight.Text != shared.Text {
 			return nil

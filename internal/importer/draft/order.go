@@ -10,8 +10,8 @@ import (
 // fieldOrder reads from what a thing is, over where it runs, to what is behind it.
 var fieldOrder = strings.Fields(`
 	clusters gateways cluster address address6 addresses segment pools poolSelector routes services
-	prefix gatewaySelector vip families vrid group syncGroup perPool interface priority track announce vrrp labels version
-	type fwmark weight port protocol targetPort ports scheduler schedulerFlags onePacket persistence method via tunnel
+	prefix gatewaySelector vip families vrid group syncGroup perPool interface priority track syncInterface announce vrrp labels version
+	type fwmark weight port protocol targetPort ports scheduler schedulerFlags onePacket persistence method via tunnel accept
 	path host status expect insecure query send command interval timeout rise fall
 	preempt unicast peers passwordFile prefixLength4 prefixLength6 checksum crossFamily
 	quorum hysteresis namespace name endpoints kubernetes fallback maxConnections minConnections check backends`)

@@ -25,13 +25,14 @@ func (r *Report) Losef(at topology.Position, format string, args ...any) *topolo
 	return r.Warnf(at, lossPrefix+format, args...)
 }
 
-// RefuseLosses turns each loss into an error.
-func (r *Report) RefuseLosses() {
+// RefuseLosses turns each loss into an error, and reports whether there is any.
+func (r *Report) RefuseLosses() (refused bool) {
 	for _, d := range r.Diagnostics {
 		if strings.HasPrefix(d.Message, lossPrefix) {
-			d.Warning = false
+			d.Warning, refused = false, true
 		}
 	}
+	return refused
 }
 
 // Quote quotes foreign text, cut to a length that a message can carry.

@@ -9,11 +9,9 @@ import (
 	"github.com/vipsmith/vipsmith/topology"
 )
 
-// The schema's defaults, which a document does not repeat.
-const (
-	DefaultWeight    = 10
-	defaultScheduler = "wlc"
-)
+// DefaultWeight is the schema's. A document spells out all that a repository's
+// defaults could change, so that it means the same wherever it lands.
+const DefaultWeight = 10
 
 func (s service) name() string {
 	first := s.ports[0]
@@ -49,14 +47,14 @@ func (s service) node(name string, sharesRouter bool) *Node {
 		fields = append(fields, Text("group", where.Router))
 	}
 	if first.Frontend.Family != "" {
-		fields = slices.Concat(fields, first.behavior(), s.frontendsAndBackends())
+		fields = slices.Concat(fields, first.behavior(), s.frontendsAndBackends(), []*Node{Flag("accept", where.Accept, false)})
 	}
 	return Object(name, first.At, fields...)
 }
 
 func (v Virtual) behavior() []*Node {
 	fields := []*Node{
-		Text("scheduler", v.Scheduler, defaultScheduler), Texts("schedulerFlags", v.FlagNames()), Flag("onePacket", v.OnePacket, false),
+		Text("scheduler", cmp.Or(v.Scheduler, "wlc")), Texts("schedulerFlags", v.FlagNames()), Flag("onePacket", v.OnePacket, false),
 		Number("quorum", v.Quorum, 0, 1), Number("hysteresis", v.Hysteresis, 0),
 	}
 	if p := v.Persistence; p.Seconds > 0 {
@@ -101,11 +99,11 @@ func (s service) frontendsAndBackends() []*Node {
 	backends := make([]*Node, len(first.Servers))
 	for i, server := range first.Servers {
 		backends[i] = Object(first.serverName(i), server.At,
-			Text("address", server.Address.Addr().String()), Number("weight", server.Weight, DefaultWeight), s.ownPorts(i, targets),
+			Text("address", server.Address.Addr().String()), Number("weight", server.Weight), s.ownPorts(i, targets),
 			Text("method", server.Method, method), Flag("fallback", server.Fallback, false), checkNode(server.ownCheck(inherited)),
 			Number("maxConnections", server.MaxConnections, 0), Number("minConnections", server.MinConnections, 0))
 	}
-	return []*Node{Section("ports", ports...), Text("method", method, topology.MethodNAT), checkNode(check), Section("backends", backends...)}
+	return []*Node{Section("ports", ports...), Text("method", method), checkNode(check), Section("backends", backends...)}
 }
 
 func (v Virtual) portName() string {

@@ -17,11 +17,12 @@ func Resolve(document *Node) (*topology.Topology, topology.Diagnostics) {
 }
 
 // Verify reports what would keep a document from passing "vipsmith check" once
-// it is locked. Warnings are left to that command.
+// it is locked. What agents would serve all the same is a warning, and the
+// other warnings are left to that command.
 func Verify(document *Node, report *Report) {
 	fleet, found := Resolve(document)
 	if len(found) == 0 {
-		found = checkHosts(fleet).Errors()
+		found = slices.DeleteFunc(checkHosts(fleet), func(d *topology.Diagnostic) bool { return d.Warning && !d.FailsCheck })
 	}
 	report.Diagnostics = append(report.Diagnostics, found...)
 }

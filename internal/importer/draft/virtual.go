@@ -30,6 +30,8 @@ type Placement struct {
 	VRID                  uint8
 	// Router names the virtual router, and so the group of its services.
 	Router, SyncGroup string
+	// Accept says that the host's own programs answer on the VIP.
+	Accept bool
 }
 
 // Server is one real server.

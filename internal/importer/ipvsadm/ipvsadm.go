@@ -18,6 +18,21 @@ type table map[render.Frontend]*entry
 type entry struct {
 	draft.Virtual
 	servers map[netip.AddrPort]draft.Server
+	// earlier is the service as it was when a rule added it again, as that of a second table does.
+	earlier *entry
+}
+
+// settle returns the service if all of its copies agree, since ipvsadm would merge their servers.
+func (e *entry) settle(report *draft.Report) *entry {
+	if e.earlier == nil {
+		return e
+	}
+	first := e.earlier.settle(report)
+	if len(e.servers) > 0 && !maps.EqualFunc(e.servers, first.servers, func(a, b draft.Server) bool { return a.Destination == b.Destination }) {
+		report.Errorf(e.At, "%s is added twice, with different real servers", e.Frontend).Note(first.At, "first added here").
+			Fix("import each host's table by itself, or keep one")
+	}
+	return first
 }
 
 // Import replays the rules of the files, in order, and returns the table that results.
@@ -30,7 +45,7 @@ func Import(files []draft.File, report *draft.Report) *draft.Node {
 	}
 	var virtuals []draft.Virtual
 	for _, frontend := range slices.SortedFunc(maps.Keys(t), render.Frontend.Compare) {
-		e := t[frontend]
+		e := t[frontend].settle(report)
 		for _, address := range slices.SortedFunc(maps.Keys(e.servers), netip.AddrPort.Compare) {
 			e.Servers = append(e.Servers, e.servers[address])
 		}
@@ -88,9 +103,12 @@ func (t table) changeService(r *rule, command string) {
 	r.refuseTheRest(command)
 	switch known := t[frontend]; {
 	case command == "add-service" && known == nil:
-		t[frontend] = &entry{draft.Virtual{At: r.at, Frontend: frontend, Scheduling: scheduling}, map[netip.AddrPort]draft.Server{}}
+		t[frontend] = &entry{draft.Virtual{At: r.at, Frontend: frontend, Scheduling: scheduling}, map[netip.AddrPort]draft.Server{}, nil}
 	case command == "add-service":
 		r.refuseRepeat(frontend.String(), known.At, known.Scheduling == scheduling)
+		if len(known.servers) > 0 {
+			t[frontend] = &entry{draft.Virtual{At: r.at, Frontend: frontend, Scheduling: scheduling}, map[netip.AddrPort]draft.Server{}, known}
+		}
 	case known == nil:
 		r.refuseUnknown(frontend.String(), "-A")
 	case command == "edit-service":

@@ -25,6 +25,10 @@ type instance struct {
 	vips      []vip
 	track     []string
 	syncGroup string
+	// accepts says that the host's own programs answer on the VIPs.
+	accepts bool
+	// startsAsMaster is its "state MASTER", if it has one.
+	startsAsMaster *statement
 }
 
 // adverts is what the routers of one pool have in common.
@@ -59,16 +63,21 @@ func readGlobals(root *statement) globals {
 	return g
 }
 
+const dropsAll = "the agent closes only a VIP that has virtual servers, and not to those or to ICMP"
+
 func readStrictness(s *statement, preset bool) bool {
 	strict := s.isOn(preset)
 	if s != nil && strict {
-		s.lose("the agent does not drop the packets that are sent to a VIP itself")
+		s.lose("%s", dropsAll)
 	}
 	return strict
 }
 
 func (h *host) readInstances() {
 	g := readGlobals(h.root)
+	for _, s := range h.root.blocks("global_defs") {
+		h.readSyncDaemon(s.last("lvs_sync_daemon"))
+	}
 	byName := map[string]*instance{}
 	for _, s := range h.root.blocks("vrrp_instance") {
 		if byName[s.word(1)] != nil {
@@ -93,6 +102,16 @@ func (h *host) readInstances() {
 		if address, ok := readVIP(entry, g.link); ok {
 			h.static = append(h.static, address)
 		}
+	}
+}
+
+func (h *host) readSyncDaemon(s *statement) {
+	if s == nil {
+		return
+	}
+	h.syncInterface = s.word(1)
+	if len(s.wordsFrom(2)) > 0 {
+		s.report.Ignoref(s.at, "lvs_sync_daemon: all but its interface; the agent syncs both ways, with an ID of its own")
 	}
 }
 
@@ -151,12 +170,19 @@ func (in *instance) readAdverts(g globals) {
 
 	preemption := in.last("preempt", "nopreempt")
 	in.preempt = preemption.keyword() != "nopreempt"
-	startsAsMaster := slices.ContainsFunc(in.block, func(s *statement) bool { return s.keyword() == "state" && s.word(1) == "MASTER" })
-	if !in.preempt && startsAsMaster {
+	if i := slices.IndexFunc(in.block, func(s *statement) bool { return s.keyword() == "state" && s.word(1) == "MASTER" }); i >= 0 {
+		in.startsAsMaster = in.block[i]
+	}
+	if !in.preempt && in.startsAsMaster != nil {
 		in.preempt = true
 		preemption.ignore("it has no effect with state MASTER, in keepalived too")
 	}
 	strict := readStrictness(in.last("strict_mode"), g.strict)
+	acceptance := in.last("accept", "no_accept")
+	if acceptance.keyword() == "no_accept" {
+		acceptance.lose("%s", dropsAll)
+	}
+	in.accepts = acceptance.keyword() == "accept" || (acceptance == nil && !strict)
 	for _, s := range in.blocks("authentication") {
 		in.readPassword(s, strict)
 	}

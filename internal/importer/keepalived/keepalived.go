@@ -63,11 +63,12 @@ func (g *Gateway) adopt(address netip.Addr) bool {
 // host is one machine's configuration.
 type host struct {
 	Gateway
-	file      draft.File
-	root      *statement
-	virtuals  []draft.Virtual
-	instances []*instance
-	static    []vip
+	file          draft.File
+	root          *statement
+	virtuals      []draft.Virtual
+	instances     []*instance
+	static        []vip
+	syncInterface string
 }
 
 // Import converts the configurations of the hosts of one site. It returns nil
@@ -83,6 +84,12 @@ func Import(files []draft.File, options Options, report *draft.Report) *draft.No
 	}
 	if slices.ContainsFunc(hosts, func(h *host) bool { return h.root == nil }) {
 		return nil
+	}
+	for _, h := range hosts {
+		// Its gateway would join the site, and run nothing.
+		if len(h.root.block) == 0 && h.Name != "" {
+			report.Errorf(h.file.At(1, 1), "there is nothing to import for gateway %q", h.Name).Fix("check that this is its keepalived.conf, and that it is whole")
+		}
 	}
 	document := (&site{Options: options, hosts: hosts, report: report}).document()
 	for _, h := range hosts {

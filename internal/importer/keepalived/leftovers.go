@@ -23,7 +23,7 @@ var verdicts = []verdict{
 	{"lvs_flush*", true, "the agent never flushes the table"},
 	{"http_protocol", true, "probes use HTTP/1.1"},
 	{"enable_sni", true, "probes always send the check's host as the server name"},
-	{"accept promote_secondaries native_ipv6 *skip_check_adv_addr global_tracking", true, "the agent has no need of it"},
+	{"promote_secondaries native_ipv6 *skip_check_adv_addr global_tracking", true, "the agent has no need of it"},
 	{
 		"script_user enable_script_security max_auto_priority min_auto_priority_delay *_priority *_no_swap *_cpu_affinity *_rlimit_rt* " +
 			"*_rcv_bufs* *rx_buf* debug log_* dynamic_interfaces umask tmp_config_directory include_check regex_stack linkbeat_* no_email_faults",
@@ -38,7 +38,7 @@ var verdicts = []verdict{
 	{"*_routes *_rules static_track_group track_group", false, "the agent manages no routes or rules"},
 	{"lvs_sync_daemon* lvs_timeouts", false, `it is a setting of the host: see "vipsmith agent --help"`},
 	{"net_namespace* vrf", false, "start the agent in that namespace or VRF"},
-	{"no_accept vrrp_iptables vrrp_ipsets* nftables*", false, "the agent does not filter packets"},
+	{"vrrp_iptables vrrp_ipsets* nftables*", false, "the agent keeps its rules in an nftables table of its own"},
 	{"mcast_dst_ip vrrp_mcast_group*", false, "adverts go to the standard multicast group"},
 	{"dont_track_primary", false, "a gateway whose interface is down cannot be a master"},
 	{"digest", false, "the body is not compared with a digest; set expect to a pattern in it"},

@@ -68,6 +68,7 @@ func (s *site) placeRouters() {
 				in.lose("without every gateway's address there is no pool, so nothing will hold its VIPs").
 					Fix("give --gateway NAME=ADDRESS for each host")
 			}
+			floating.Placement.Accept = r[0].accepts
 		} else if len(floating.Addresses) > 0 {
 			floating.Placement = s.placeRouter(r, floating.Addresses)
 			floating.Placement.Router = names.Take(floating.Name)
@@ -128,10 +129,16 @@ func (s *site) placeRouter(r router, addresses []netip.Addr) draft.Placement {
 				Note(leader.at, "the settings of this one are kept, with the VIPs of both")
 		}
 		hosts = append(hosts, in.host)
+		staysMaster := func(other *instance) bool {
+			return other != in && (other.priority == in.priority || (other.priority > in.priority && !other.preempt))
+		}
+		if in.startsAsMaster != nil && slices.ContainsFunc(r, staysMaster) {
+			in.startsAsMaster.lose("only priorities elect the master, and these do not prefer this host").Fix("give it the highest priority")
+		}
 	}
 	p := s.poolFor(settings, leader.at)
 	p.addresses, p.peers = append(p.addresses, addresses...), peers
-	return draft.Placement{Pool: p.name, VRID: leader.vrid, SyncGroup: s.qualified(leader.syncGroup), GatewaySelector: s.selector(slices.Compact(hosts))}
+	return draft.Placement{Pool: p.name, VRID: leader.vrid, SyncGroup: s.qualified(leader.syncGroup), GatewaySelector: s.selector(slices.Compact(hosts)), Accept: leader.accepts}
 }
 
 func (s *site) settingsOf(in *instance) (poolSettings, []netip.Addr) {
@@ -178,7 +185,7 @@ func (s *site) placeStaticAddresses() {
 			case !placed:
 				p := s.poolFor(poolSettings{static: true, device: v.device}, v.at)
 				p.addresses = append(p.addresses, address)
-				s.hold(draft.Floating{At: v.at, Name: "static-" + address.String(), Addresses: []netip.Addr{address}, Placement: draft.Placement{Pool: p.name}})
+				s.hold(draft.Floating{At: v.at, Name: "static-" + address.String(), Addresses: []netip.Addr{address}, Placement: draft.Placement{Pool: p.name, Accept: true}})
 			}
 		}
 	}

@@ -36,6 +36,11 @@ func (s *site) document() *draft.Node {
 	at := s.hosts[0].file.At(1, 1)
 	services := draft.Services(s.virtuals(), s.floating, s.report)
 	if !s.hasGateways {
+		for _, h := range s.hosts {
+			if h.syncInterface != "" {
+				s.report.Losef(h.file.At(1, 1), "lvs_sync_daemon: only a gateway has a syncInterface").Fix("give --gateway NAME=ADDRESS for each host")
+			}
+		}
 		return draft.Object("", at, services)
 	}
 	var gateways, pools []*draft.Node
@@ -93,7 +98,7 @@ func (s *site) nameGateways() {
 
 func (s *site) gatewayNode(h *host) *draft.Node {
 	const defaultPriority = 100
-	fields := []*draft.Node{draft.Text("cluster", s.Cluster), draft.Text("address", h.address().String()), draft.Text("interface", h.link())}
+	fields := []*draft.Node{draft.Text("cluster", s.Cluster), draft.Text("address", h.address().String()), draft.Text("interface", h.link()), draft.Text("syncInterface", h.syncInterface)}
 	if h.Address.IsValid() && h.Address6.IsValid() {
 		fields = append(fields, draft.Text("address6", h.Address6.String()))
 	}

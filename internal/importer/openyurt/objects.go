@@ -35,10 +35,30 @@ func (v value) content(kind yaml.Kind) []*yaml.Node {
 	return v.node.Content
 }
 
+// pairs returns a mapping's keys and values. Of equal keys the last counts, so those
+// of "<<" come first, and those of its first mapping after those of its second.
+func (v value) pairs(seen map[*yaml.Node]bool) (pairs [][]*yaml.Node) {
+	if seen[v.node] {
+		return nil
+	}
+	seen[v.node] = true
+	var own [][]*yaml.Node
+	for pair := range slices.Chunk(v.content(yaml.MappingNode), 2) {
+		if pair[0].Tag != "!!merge" {
+			own = append(own, pair)
+			continue
+		}
+		for _, merged := range append(v.child(pair[1]).items(), v.child(pair[1])) {
+			pairs = append(merged.pairs(seen), pairs...)
+		}
+	}
+	return append(pairs, own...)
+}
+
 func (v value) get(path ...string) value {
 	for _, key := range path {
 		found := value{at: v.at}
-		for pair := range slices.Chunk(v.content(yaml.MappingNode), 2) {
+		for _, pair := range v.pairs(map[*yaml.Node]bool{}) {
 			if pair[0].Value == key {
 				found = v.child(pair[1])
 			}
@@ -50,7 +70,7 @@ func (v value) get(path ...string) value {
 
 func (v value) keys() []string {
 	var keys []string
-	for pair := range slices.Chunk(v.content(yaml.MappingNode), 2) {
+	for _, pair := range v.pairs(map[*yaml.Node]bool{}) {
 		keys = append(keys, pair[0].Value)
 	}
 	return slices.Compact(slices.Sorted(slices.Values(keys)))

@@ -14,13 +14,14 @@ import (
 const (
 	balancerClass = "service.openyurt.io/viplb"
 
-	addressesKey   = "openyurt.io/address-pools"
-	selectorKey    = "service.openyurt.io/nodepool-labelselector"
-	vipKey         = "service.openyurt.io/vip"
-	vridKey        = "service.openyurt.io/vrid"
-	desiredVIPsKey = "service.openyurt.io/desired-vips"
-	serviceNameKey = "openyurt.io/service-name"
-	poolNameKey    = "openyurt.io/pool-name"
+	addressesKey    = "openyurt.io/address-pools"
+	selectorKey     = "service.openyurt.io/nodepool-labelselector"
+	vipKey          = "service.openyurt.io/vip"
+	vridKey         = "service.openyurt.io/vrid"
+	desiredVIPsKey  = "service.openyurt.io/desired-vips"
+	serviceNameKey  = "openyurt.io/service-name"
+	sourceRangesKey = "service.beta.kubernetes.io/load-balancer-source-ranges"
+	poolNameKey     = "openyurt.io/pool-name"
 
 	advice = `import the output of "kubectl get nodepools,services,poolservices --all-namespaces -o yaml"`
 )

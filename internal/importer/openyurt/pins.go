@@ -29,6 +29,7 @@ func (im *importer) pins(s *service, p *pool, asked []netip.Addr) []*draft.Node 
 		candidates = slices.DeleteFunc(slices.Clone(asked), func(address netip.Addr) bool { return !p.addresses.Contains(address) })
 	}
 	vips, sharer := im.claimVIPs(s, p, placed, candidates)
+	s.vips = append(s.vips, vips...)
 	if len(candidates) == 0 {
 		im.report.Warnf(placed.at, "Service %s has no VIP in pool %q", s, p.name()).Fix(leftToLock)
 	}

@@ -19,6 +19,8 @@ type service struct {
 	inPools map[string]value
 	// listens holds the draft.PortName of each of its ports.
 	listens []string
+	// vips are those that it has claimed so far, in all pools.
+	vips []netip.Addr
 }
 
 func (s *service) String() string { return draft.Quote(s.namespace + "/" + s.serviceID.name) }
@@ -42,14 +44,12 @@ func (im *importer) convert(s *service, names draft.Names) *draft.Node {
 	ports := im.ports(s)
 	fields := []*draft.Node{choice, ports, im.persistence(s), draft.Object("kubernetes", s.at,
 		draft.Text("namespace", s.namespace, "default"), draft.Text("name", s.serviceID.name, name), draft.Flag("endpoints", ports != nil, false))}
-	if ranges := s.get("spec", "loadBalancerSourceRanges"); len(ranges.items()) > 0 {
-		im.report.Losef(ranges.at, "loadBalancerSourceRanges: the agent does not filter clients")
+	if ports != nil {
+		fields = append(fields, draft.Text("method", topology.MethodNAT))
 	}
-	if policy := s.get("spec", "externalTrafficPolicy"); policy.text() == "Local" {
-		im.report.Losef(policy.at, "externalTrafficPolicy: every endpoint gets traffic, whichever node it is on")
-	}
-
+	im.reportLosses(s)
 	asked := im.askedVIPs(s, pools)
+	defer im.checkAddresses(s)
 	if len(pools) == 1 {
 		return draft.Object(name, s.at, append(fields, im.pins(s, im.pools[pools[0]], asked)...)...)
 	}
@@ -58,6 +58,36 @@ func (im *importer) convert(s *service, names draft.Names) *draft.Node {
 		entries = append(entries, draft.Section(poolName, im.pins(s, im.pools[poolName], asked)...))
 	}
 	return draft.Object(name, s.at, append(fields, draft.Section("perPool", entries...))...)
+}
+
+func (im *importer) reportLosses(s *service) {
+	if ranges := s.get("spec", "loadBalancerSourceRanges"); len(ranges.items()) > 0 || ranges.text() != "" {
+		im.report.Losef(ranges.at, "loadBalancerSourceRanges: the agent does not filter clients")
+	}
+	if ranges := s.annotation(sourceRangesKey); ranges.text() != "" {
+		im.report.Losef(ranges.at, "%s: the agent does not filter clients", sourceRangesKey)
+	}
+	if policy := s.get("spec", "externalTrafficPolicy"); policy.text() == "Local" {
+		im.report.Losef(policy.at, "externalTrafficPolicy: every endpoint gets traffic, whichever node it is on")
+	}
+	if addresses := s.get("spec", "externalIPs"); len(addresses.items()) > 0 || addresses.text() != "" {
+		im.report.Losef(addresses.at, "externalIPs: the gateways serve only the VIPs of their pools").Fix("add the addresses to a pool, and to the service's vip")
+	}
+}
+
+// checkAddresses comes after the service has claimed its VIPs.
+func (im *importer) checkAddresses(s *service) {
+	written := s.get("spec", "loadBalancerIP")
+	wanted, _ := draft.ParseAddress(written.text())
+	if written.text() != "" && !slices.Contains(s.vips, wanted) {
+		im.report.Losef(written.at, "loadBalancerIP: Service %s does not get %s, which its pools lack or have replaced", s, draft.Quote(written.text()))
+	}
+	for _, family := range s.get("spec", "ipFamilies").items() {
+		isOfFamily := func(vip netip.Addr) bool { return strings.EqualFold(string(topology.FamilyOf(vip)), family.text()) }
+		if len(s.get("spec", "ipFamilies").items()) > 1 && !slices.ContainsFunc(s.vips, isOfFamily) {
+			im.report.Losef(family.at, "ipFamilies: Service %s has no %s VIP", s, draft.Quote(family.text())).Fix("set the service's families, if its pools offer both")
+		}
+	}
 }
 
 func (im *importer) ports(s *service) *draft.Node {
@@ -93,10 +123,13 @@ func (im *importer) persistence(s *service) *draft.Node {
 	return draft.At(timeout.at, draft.Section("persistence", draft.Duration("timeout", length, 0)))
 }
 
-// askedVIPs returns the addresses of the Service's own annotation.
+// askedVIPs returns the addresses of the Service's own annotation, or else its loadBalancerIP.
 func (im *importer) askedVIPs(s *service, pools []string) []netip.Addr {
 	written := s.annotation(vipKey)
 	if written.text() == "" {
+		if address, ok := draft.ParseAddress(s.get("spec", "loadBalancerIP").text()); ok {
+			return []netip.Addr{address}
+		}
 		return nil
 	}
 	fleet, ok := im.resolve(written.at, draft.Section("services", draft.Object(draft.Name(s.serviceID.name), written.at, draft.Text("vip", written.text()))))
