@@ -3,6 +3,7 @@ package doctor
 import (
 	"context"
 	"fmt"
+	"net"
 	"net/netip"
 	"slices"
 	"strings"
@@ -20,6 +21,9 @@ func (e *exam) checkExposure(ctx context.Context) {
 	links := e.network.places
 	if address, err := netip.ParseAddrPort(e.Listen); err == nil && slices.Contains(links.VIPs(e.plan), address.Addr()) {
 		e.warn("--listen %s is a VIP, where the status never answers", address).fix("give the gateway's own address, or 0.0.0.0")
+	}
+	if host, _, _ := net.SplitHostPort(e.Listen); e.Listen != "" && e.StatusTokenFile == "" && host != "localhost" && !net.ParseIP(host).IsLoopback() {
+		e.add(OK, "whoever can reach %s on this host's own addresses can read the status", e.Listen).fix("if strangers can, give --status-token-file")
 	}
 	closed := links.Closed(e.plan)
 	switch everywhere, bound, err := e.shutOut(closed); {

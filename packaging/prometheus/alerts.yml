@@ -140,12 +140,12 @@ groups:
           description: The last good state serves. Its log has the diagnostics; push a fix or a revert.
 
       - alert: VipsmithCommitHeld
-        expr: vipsmith_commit_held{by=~"removal-guard|disk"} == 1
+        expr: vipsmith_commit_held{by=~"removal-guard|rewind|disk"} == 1
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: The {{ $labels.by }} keeps the newest commit off {{ $labels.instance }}
-          description: If the removal is meant, run "vipsmith resume" there; otherwise revert it. For the disk, make room in the state directory.
+          description: If the removal or the rewind is meant, run "vipsmith resume" there; otherwise revert it. For the disk, make room in the state directory.
 
       - alert: VipsmithCommitsDiffer
         expr: |

@@ -1,6 +1,7 @@
 package topology
 
-clusters: {hangzhou: {}, beijing: {}}
+// The gateways share their connections on the private link, so that those survive a failover.
+clusters: {hangzhou: syncInterface: "eth1", beijing: syncInterface: "eth1"}
 
 gateways: {
 	"hz-1": {cluster: "hangzhou", address: "192.0.2.2", priority: 150}
