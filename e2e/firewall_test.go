@@ -172,9 +172,14 @@ func TestASteadyUDPClientFollowsEveryChangeOfPath(t *testing.T) {
 	change(53, `method: "dr", backends: a: address: "10.1.0.1", drainTimeout: "1ms"`)
 	awaitServed("b1")
 
-	t.Log("the same destination, by another method")
+	t.Log("the same destination by NAT, whose replies go astray, and then with snat")
 	direct.Stop()
-	backend.Serve("udp", "10.1.0.1:53")
+	translated := backend.Serve("udp", "10.1.0.1:53")
+	change(53, `backends: a: address: "10.1.0.1"`)
+	lab.Eventually(t, func() error {
+		_, _ = flow.Write([]byte("who\n"))
+		return contains(translated.LastClient().String(), "192.0.2.50")
+	})
 	change(53, `snat: true, backends: a: address: "10.1.0.1"`)
 	awaitServed("b1")
 }

@@ -257,7 +257,8 @@ func (d *Dataplane) Apply(ctx context.Context, plan *render.HostPlan, table rend
 		daemons, syncErr = d.wantedSync(plan)
 		d.stopUnwantedSync(ctx, daemons, report)
 	}
-	if thorough && d.ipvs != nil {
+	failures := len(report.Failures)
+	if thorough {
 		report.fail(d.claimForwarding(ctx, plan))
 		report.fail(d.planRules(ctx, plan, table))
 	}
@@ -266,12 +267,12 @@ func (d *Dataplane) Apply(ctx context.Context, plan *render.HostPlan, table rend
 	rules := d.rulesFor(plan, table)
 	early := rules
 	if thorough {
-		early.Closed = slices.Concat(rules.Closed, d.stillHeld(plan))
+		early.Closed = append(slices.Clip(rules.Closed), d.stillHeld(plan)...)
 	}
 	d.applyRules(ctx, early, thorough, report)
 	report.NoSNAT = d.rules.failed
 	if thorough {
-		d.applySysctls(ctx, plan, len(report.Failures) == 0, report)
+		d.applySysctls(ctx, plan, len(report.Failures) == failures, report)
 	}
 	report.NoForwarding = d.withheldForwarding
 	d.applyTable(ctx, plan, table, report)

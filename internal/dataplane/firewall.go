@@ -19,9 +19,9 @@ type packetRules struct {
 	planned, applied firewall.Rules
 	// links is nil until a plan has needed them.
 	links *Links
-	// failed says that the table may not hold what was last asked of it.
-	failed bool
-	watch  firewall.Watch
+	// failed says that the last write did, and drifted that the table has differed since.
+	failed, drifted bool
+	watch           firewall.Watch
 }
 
 func masqueradedFrontends(plan *render.HostPlan) map[render.Frontend]bool {
@@ -59,8 +59,11 @@ func (d *Dataplane) planRules(ctx context.Context, plan *render.HostPlan, table 
 	})
 	rules.OneSided = slices.SortedFunc(maps.Keys(oneSided), render.Frontend.Compare)
 	if len(d.guarded) > 0 {
-		public := links.Public(ctx, plan)
-		rules.Guard = firewall.Guard{Families: d.guarded, Links: public, VIPs: plan.VIPs(), Backends: links.backendsOn(ctx, public, plan, table)}
+		if err := links.ReadRoutes(ctx, d.network); err != nil {
+			return err
+		}
+		public := links.Public(plan)
+		rules.Guard = firewall.Guard{Families: d.guarded, Links: public, VIPs: plan.VIPs(), Backends: links.backendsOn(public, plan, table)}
 	}
 	d.rules.planned, d.rules.links = rules, links
 	return nil
@@ -101,16 +104,17 @@ func (d *Dataplane) stillHeld(plan *render.HostPlan) []netip.Addr {
 	return slices.DeleteFunc(slices.Clone(d.rules.applied.Closed), func(vip netip.Addr) bool { return !held[vip] || planned[vip] })
 }
 
-// applyRules reads the table only if asked to, or if the rules are not those that it last wrote.
-func (d *Dataplane) applyRules(ctx context.Context, rules firewall.Rules, reread bool, report *Report) {
-	if !reread && reflect.DeepEqual(rules, d.rules.applied) {
+// applyRules leaves the table unread if it must still hold these rules. A thorough
+// call also tries again after a failure, and looks whether anyone has written since.
+func (d *Dataplane) applyRules(ctx context.Context, rules firewall.Rules, thorough bool, report *Report) {
+	if reflect.DeepEqual(rules, d.rules.applied) && (!thorough || d.rulesHold()) {
 		return
 	}
 	done, err := d.writeRules(ctx, rules)
 	report.fail(err)
 	repaired := !rules.IsEmpty() && !d.options.DryRun && reflect.DeepEqual(rules, d.rules.applied)
 	masquerades := len(rules.Masqueraded)+len(d.rules.applied.Masqueraded) > 0
-	d.rules.applied, d.rules.failed = rules, err != nil
+	d.rules.applied, d.rules.failed, d.rules.drifted = rules, err != nil, false
 	if done == (firewall.Change{}) {
 		return
 	}
@@ -122,6 +126,10 @@ func (d *Dataplane) applyRules(ctx context.Context, rules firewall.Rules, reread
 	if masquerades && (done.Action != firewall.Update || repaired) {
 		d.RecheckFlows()
 	}
+}
+
+func (d *Dataplane) rulesHold() bool {
+	return !d.options.DryRun && !d.rules.failed && !d.rules.drifted && !d.rules.applied.IsEmpty() && !d.rules.watch.Changed()
 }
 
 func (d *Dataplane) writeRules(ctx context.Context, rules firewall.Rules) (firewall.Change, error) {
@@ -149,5 +157,6 @@ func (d *Dataplane) RulesDrifted(ctx context.Context) bool {
 		return false
 	}
 	due, err := firewall.Table{}.Diff(ctx, d.rules.applied)
-	return err != nil || due != firewall.Change{}
+	d.rules.drifted = err != nil || due != firewall.Change{}
+	return d.rules.drifted
 }

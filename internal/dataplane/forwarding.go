@@ -51,7 +51,8 @@ func (f Forwarding) Ours(ctx context.Context, network *kernel.Network, plan *ren
 
 // claimForwarding comes before the guard, and that before the sysctl.
 func (d *Dataplane) claimForwarding(ctx context.Context, plan *render.HostPlan) error {
-	ours := Forwarding{d.owned.Forwarding, d.upgraded, d.options.ReportSysctls}.Ours(ctx, d.network, plan)
+	// Without IPVS, no sysctl is set.
+	ours := Forwarding{d.owned.Forwarding, d.upgraded, d.options.ReportSysctls || d.ipvs == nil}.Ours(ctx, d.network, plan)
 	// Sysctl files do not reach every namespace, so what this process has seen outranks them.
 	d.guarded = slices.DeleteFunc(slices.Clone(families), func(f topology.Family) bool { return !slices.Contains(ours, f) && !d.turnedOn[f] })
 	if slices.Equal(d.guarded, d.owned.Forwarding) {

@@ -13,11 +13,10 @@ import (
 
 // Links is where a host's addresses are, at one moment.
 type Links struct {
-	network *kernel.Network
 	held    map[netip.Addr]kernel.InterfaceAddress
-	subnets map[netip.Prefix]string
-	// lengths are those of the subnets, longest first.
-	lengths []int
+	subnets prefixTable
+	// routes is empty until ReadRoutes.
+	routes prefixTable
 }
 
 // ReadLinks needs no privilege.
@@ -26,28 +25,49 @@ func ReadLinks(ctx context.Context, network *kernel.Network) (*Links, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Links{network: network, held: map[netip.Addr]kernel.InterfaceAddress{}, subnets: map[netip.Prefix]string{}}
+	l := &Links{held: map[netip.Addr]kernel.InterfaceAddress{}}
 	for _, address := range addresses {
 		l.held[address.Prefix.Addr()] = address
 		if !address.Prefix.IsSingleIP() {
-			l.subnets[address.Prefix.Masked()] = address.Interface
-			l.lengths = append(l.lengths, address.Prefix.Bits())
+			l.subnets.add(address.Prefix.Masked(), address.Interface)
 		}
 	}
-	slices.Sort(l.lengths)
-	l.lengths = slices.Compact(l.lengths)
-	slices.Reverse(l.lengths)
 	return l, nil
 }
 
-// linkOf names the interface whose subnet holds an address, if one does.
-func (l *Links) linkOf(ip netip.Addr) string {
-	for _, length := range l.lengths {
-		if subnet, err := ip.Prefix(length); err == nil && l.subnets[subnet] != "" {
-			return l.subnets[subnet]
+// ReadRoutes must come before Public. It is apart since a router may have a million.
+func (l *Links) ReadRoutes(ctx context.Context, network *kernel.Network) error {
+	routes, err := network.Routes(ctx)
+	for _, route := range routes {
+		l.routes.add(route.Prefix, route.Interface)
+	}
+	return err
+}
+
+// prefixTable finds the interfaces of the longest prefix that holds an address.
+type prefixTable struct {
+	links map[netip.Prefix][]string
+	// lengths are those in use, in ascending order.
+	lengths []int
+}
+
+func (t *prefixTable) add(prefix netip.Prefix, link string) {
+	if t.links == nil {
+		t.links = map[netip.Prefix][]string{}
+	}
+	t.links[prefix] = union(t.links[prefix], []string{link})
+	if at, known := slices.BinarySearch(t.lengths, prefix.Bits()); !known {
+		t.lengths = slices.Insert(t.lengths, at, prefix.Bits())
+	}
+}
+
+func (t *prefixTable) lookup(ip netip.Addr) []string {
+	for _, length := range slices.Backward(t.lengths) {
+		if prefix, err := ip.Prefix(length); err == nil && t.links[prefix] != nil {
+			return t.links[prefix]
 		}
 	}
-	return ""
+	return nil
 }
 
 func (l *Links) isLocal(ip netip.Addr) bool {
@@ -87,11 +107,8 @@ func (d *Dataplane) AllVIPs(ctx context.Context, plan *render.HostPlan) map[neti
 	return vips
 }
 
-// Addresses of the benchmarking ranges, for which a host has only its default routes.
-var farAway = []netip.Addr{netip.MustParseAddr("198.19.255.254"), netip.MustParseAddr("2001:2::fffe")}
-
 // Public names the interfaces on which clients arrive: those of the VIPs, and of the default routes.
-func (l *Links) Public(ctx context.Context, plan *render.HostPlan) []string {
+func (l *Links) Public(plan *render.HostPlan) []string {
 	names := map[string]bool{}
 	for _, vip := range slices.Concat(plan.Addresses, vipsOfRouters(plan)) {
 		if vip.Interface == "" {
@@ -100,10 +117,13 @@ func (l *Links) Public(ctx context.Context, plan *render.HostPlan) []string {
 		names[vip.Interface] = true
 	}
 	for _, vip := range plan.VIPs() {
-		names[l.linkOf(vip)], names[l.held[vip].Interface] = true, true
+		names[l.held[vip].Interface] = true
+		for _, link := range l.subnets.lookup(vip) {
+			names[link] = true
+		}
 	}
-	for _, ip := range farAway {
-		maps.Copy(names, setOf(l.network.InterfacesToward(ctx, ip)))
+	for _, everywhere := range []netip.Addr{netip.IPv4Unspecified(), netip.IPv6Unspecified()} {
+		maps.Copy(names, setOf(l.routes.links[netip.PrefixFrom(everywhere, 0)]))
 	}
 	delete(names, "")
 	delete(names, "lo")
@@ -115,15 +135,15 @@ func (l *Links) Public(ctx context.Context, plan *render.HostPlan) []string {
 
 // backendsOn lists the backends that may use the gateway as their router, by some links.
 // A distant one does so only if its replies have to: others could send in its name.
-func (l *Links) backendsOn(ctx context.Context, links []string, plan *render.HostPlan, table render.Table) (backends []render.Address) {
+func (l *Links) backendsOn(links []string, plan *render.HostPlan, table render.Table) (backends []render.Address) {
 	masqueraded, mustReturn := masqueradedFrontends(plan), map[netip.Addr]bool{}
 	eachDestination(plan, table, func(frontend render.Frontend, ip netip.Addr, method topology.Method) {
 		mustReturn[ip] = mustReturn[ip] || (method == topology.MethodNAT && !masqueraded[frontend])
 	})
-	for _, ip := range slices.SortedFunc(maps.Keys(mustReturn), netip.Addr.Compare) {
-		toward := []string{l.linkOf(ip)}
-		if toward[0] == "" && mustReturn[ip] {
-			toward = l.network.InterfacesToward(ctx, ip)
+	for ip := range mustReturn {
+		toward := l.subnets.lookup(ip)
+		if toward == nil && mustReturn[ip] {
+			toward = l.routes.lookup(ip)
 		}
 		for _, link := range toward {
 			if slices.Contains(links, link) && !l.isLocal(ip) {
@@ -131,6 +151,7 @@ func (l *Links) backendsOn(ctx context.Context, links []string, plan *render.Hos
 			}
 		}
 	}
+	slices.SortStableFunc(backends, func(a, b render.Address) int { return a.IP.Compare(b.IP) })
 	return backends
 }
 

@@ -58,7 +58,7 @@ func needsOf(plan *render.HostPlan) needs {
 		for j := range service.Backends {
 			backend := &service.Backends[j]
 			translated := backend.Method == topology.MethodNAT
-			n.hashing = n.hashing || (hashes && !(translated && service.SNAT))
+			n.hashing = n.hashing || (hashes && (!translated || !service.SNAT))
 			if translated {
 				n.snat = n.snat || service.SNAT
 				n.nat[service.Frontend.Family] = append(n.nat[service.Frontend.Family], backend.Destination().Addr())

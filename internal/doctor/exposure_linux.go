@@ -38,7 +38,7 @@ func (e *exam) checkExposure(ctx context.Context) {
 	for _, family := range []topology.Family{topology.IPv4, topology.IPv6} {
 		setting := dataplane.ForwardingSetting(family)
 		if value, _ := e.network.kernel.Sysctl(ctx, setting.Path); slices.Contains(guarded, family) {
-			e.add(OK, "over %s, neighbors on %s reach only the VIPs", family, prose.List(links.Public(ctx, e.plan)))
+			e.add(OK, "over %s, neighbors on %s reach only the VIPs", family, prose.List(links.Public(e.plan)))
 		} else if value == setting.Value && e.balances() {
 			e.add(OK, "%s is on by the host's own choice, so only a firewall of yours limits what it forwards", setting.Name())
 		}

@@ -57,7 +57,10 @@ func readNetwork(ctx context.Context) (*network, error) {
 		n.routes.Close()
 		return nil, err
 	}
-	if n.places, err = dataplane.ReadLinks(ctx, n.kernel); err != nil {
+	if n.places, err = dataplane.ReadLinks(ctx, n.kernel); err == nil {
+		err = n.places.ReadRoutes(ctx, n.kernel)
+	}
+	if err != nil {
 		n.close()
 		return nil, err
 	}

@@ -33,8 +33,8 @@ func (l listener) answersOn(ip netip.Addr) bool {
 	return bound == ip || (bound.IsUnspecified() && (bound.Is6() || ip.Is4()))
 }
 
+//nolint:staticcheck // netlink, which the library prefers, would load modules
 func readListeners() (listeners []listener, err error) {
-	// Asking by netlink would load modules.
 	proc, err := procfs.NewFS("/proc/self")
 	if err != nil {
 		return nil, err

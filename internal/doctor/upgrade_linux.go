@@ -29,7 +29,7 @@ func (e *exam) checkUpgrade(ctx context.Context) {
 		e.warn("connection sync on %s will stop, and connections will no longer survive a failover", daemons[0].Interface).
 			fix("set the syncInterface of cluster %q to a private link, or to %q as before"+commitFirst, e.plan.Gateway.Cluster, daemons[0].Interface)
 	}
-	public := e.network.places.Public(ctx, e.plan)
+	public := e.network.places.Public(e.plan)
 	for _, family := range e.guardedFamilies(ctx) {
 		name := dataplane.ForwardingSetting(family).Name()
 		e.warn("over %s, this host will stop routing for its neighbors on %s, but for the VIPs and its backends", family, prose.List(public)).

@@ -21,7 +21,7 @@ func (w *Watch) Changed() bool {
 	if err != nil {
 		// The next reading of the table reports the cause.
 		w.Close()
-		return false
+		return true
 	}
 	changed := !bytes.Equal(generation, w.generation)
 	w.generation = generation

@@ -10,3 +10,9 @@ type InterfaceAddress struct {
 	// Primary says that it looks like an address by which the host is managed.
 	Primary bool
 }
+
+// Route is a prefix, and an interface that leads to it.
+type Route struct {
+	Prefix    netip.Prefix
+	Interface string
+}

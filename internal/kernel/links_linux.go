@@ -7,6 +7,7 @@ import (
 	"net/netip"
 
 	"github.com/vishvananda/netlink"
+	"go4.org/netipx"
 	"golang.org/x/sys/unix"
 )
 
@@ -45,35 +46,52 @@ func (n *Network) InterfaceAddresses(ctx context.Context) ([]InterfaceAddress, e
 	return held, nil
 }
 
-// InterfacesToward names the interfaces by which packets to an address may leave.
-// It names none if there is no route.
-func (n *Network) InterfacesToward(ctx context.Context, ip netip.Addr) (names []string) {
-	_ = n.whileOpen(ctx, func() error {
-		routes, err := n.links.RouteGetWithOptions(ip.AsSlice(), &netlink.RouteGetOptions{FIBMatch: true})
-		for _, route := range routes {
+// Routes lists the unicast routes of every table, one for each next hop.
+func (n *Network) Routes(ctx context.Context) (routes []Route, err error) {
+	err = n.whileOpen(ctx, func() error {
+		links, err := n.linksByIndex()
+		if err != nil {
+			return err
+		}
+		listed, err := uninterrupted(func() ([]netlink.Route, error) {
+			return n.links.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{Table: unix.RT_TABLE_UNSPEC, Type: unix.RTN_UNICAST}, netlink.RT_FILTER_TABLE|netlink.RT_FILTER_TYPE)
+		})
+		for _, route := range listed {
+			if route.Dst == nil {
+				continue
+			}
+			prefix, _ := netipx.FromStdIPNet(route.Dst)
 			for _, hop := range append(route.MultiPath, &netlink.NexthopInfo{LinkIndex: route.LinkIndex}) {
-				if link, err := n.links.LinkByIndex(hop.LinkIndex); err == nil {
-					names = append(names, link.Attrs().Name)
+				if link := links[hop.LinkIndex]; link != nil {
+					routes = append(routes, Route{prefix, link.Attrs().Name})
 				}
 			}
 		}
 		return err
 	})
-	return names
+	if err != nil {
+		return nil, fmt.Errorf("list routes: %w", err)
+	}
+	return routes, nil
+}
+
+func (n *Network) linksByIndex() (map[int]netlink.Link, error) {
+	listed, err := uninterrupted(n.links.LinkList)
+	links := make(map[int]netlink.Link, len(listed))
+	for _, link := range listed {
+		links[link.Attrs().Index] = link
+	}
+	return links, err
 }
 
 // listAddresses returns the addresses in the kernel's order, and their links by index.
 func (n *Network) listAddresses(ctx context.Context) (addresses []netlink.Addr, links map[int]netlink.Link, err error) {
-	links = map[int]netlink.Link{}
 	err = n.whileOpen(ctx, func() error {
 		all, err := uninterrupted(func() ([]netlink.Addr, error) { return n.links.AddrList(nil, netlink.FAMILY_ALL) })
 		if err != nil {
 			return err
 		}
-		listed, err := uninterrupted(n.links.LinkList)
-		for _, link := range listed {
-			links[link.Attrs().Index] = link
-		}
+		links, err = n.linksByIndex()
 		for _, address := range all {
 			if links[address.LinkIndex] != nil && address.IPNet != nil {
 				addresses = append(addresses, address)

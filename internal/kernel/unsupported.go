@@ -52,7 +52,7 @@ func (*Network) InterfaceOf(context.Context, netip.Addr) (string, error)    { re
 func (*Network) Sysctl(context.Context, string) (string, error)             { return "", errNotLinux }
 func (*Network) SetSysctl(context.Context, string, string) (string, error)  { return "", errNotLinux }
 func (*Network) SysctlIsWritable(context.Context, string) bool              { return false }
-func (*Network) InterfacesToward(context.Context, netip.Addr) []string      { return nil }
+func (*Network) Routes(context.Context) ([]Route, error)                    { return nil, errNotLinux }
 
 func (*Network) InterfaceAddresses(context.Context) ([]InterfaceAddress, error) {
 	return nil, errNotLinux

@@ -80,16 +80,15 @@ func Import(files []draft.File, options Options, report *draft.Report) *draft.No
 		if i < len(options.Gateways) {
 			hosts[i].Gateway = options.Gateways[i]
 		}
-		hosts[i].read(options.Include, report)
+		h, findings := hosts[i], len(report.Diagnostics)
+		h.read(options.Include, report)
+		// Its gateway would join the site, and run nothing.
+		if h.root != nil && len(h.root.block) == 0 && h.Name != "" && len(report.Diagnostics) == findings {
+			report.Errorf(h.file.At(1, 1), "there is nothing to import for gateway %q", h.Name).Fix("check that this is its keepalived.conf, and that it is whole")
+		}
 	}
 	if slices.ContainsFunc(hosts, func(h *host) bool { return h.root == nil }) {
 		return nil
-	}
-	for _, h := range hosts {
-		// Its gateway would join the site, and run nothing.
-		if len(h.root.block) == 0 && h.Name != "" {
-			report.Errorf(h.file.At(1, 1), "there is nothing to import for gateway %q", h.Name).Fix("check that this is its keepalived.conf, and that it is whole")
-		}
 	}
 	document := (&site{Options: options, hosts: hosts, report: report}).document()
 	for _, h := range hosts {
