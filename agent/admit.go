@@ -196,7 +196,7 @@ func (a *agent) holdsRewind(c *candidate) bool {
 // the agent finishes the job.
 func (a *agent) accept(ctx context.Context, c *candidate) error {
 	revision, current := c.Revision, a.applied.Current()
-	revision.Time = time.Now()
+	revision.Time, revision.Complete = time.Now(), true
 	changed := current == nil || current.Plan != revision.Plan
 	if changed {
 		if err := a.dir.SavePlan(c.Value); err != nil {

@@ -155,6 +155,17 @@ func (a *agent) rollback(ctx context.Context, request control.Request, reply *co
 	if err != nil {
 		return err
 	}
+	if !target.Complete && a.committed != nil {
+		plan = plan.WithExposureOf(a.committed)
+		sealed, err := state.Seal(plan)
+		if err != nil {
+			return err
+		}
+		if err := a.dir.SavePlan(sealed); err != nil {
+			return err
+		}
+		target.Plan = sealed.Hash
+	}
 	rollback := &state.Rollback{From: []state.Revision{*a.applied.Current()}, Since: time.Now()}
 	if a.orders.Rollback != nil {
 		rollback.From = append(rollback.From, a.orders.Rollback.From...)

@@ -20,9 +20,14 @@ func (s *solver) askAboutRenames(needs []need) {
 	ofServices, ofPools := map[string][]*record{}, map[string][]*record{}
 	for _, r := range s.ordered {
 		for _, name := range r.services {
-			known[name] = true
+			// An earlier run may have released a value that the gateways still serve.
+			isLive := r.isCurrent() || (!r.removed && s.liveInBase(r))
+			known[name] = known[name] || isLive
+			if r.isVIP() && r.isReleased() && !isLive && len(r.users) > 0 {
+				needs = append(needs, need{r.users[0], r.family})
+			}
 			switch {
-			case !r.isVIP() || !r.isCurrent() || (len(r.users) > 0 && services[name]):
+			case !r.isVIP() || !isLive || (len(r.users) > 0 && services[name]):
 			case !services[name]:
 				ofServices[r.pool] = append(ofServices[r.pool], r)
 			case s.pools[r.pool] == nil:

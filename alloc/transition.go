@@ -69,12 +69,25 @@ func (t *transition) checkRenames() {
 	type likeness struct {
 		pool    string
 		port    uint16
+		mark    uint32
 		backend netip.Addr
+		pods    topology.KubernetesService
 	}
 	likenesses := func(key placement, service *topology.Service) (all []likeness) {
-		for _, backend := range service.Backends {
-			for _, port := range service.Ports {
-				all = append(all, likeness{key.pool, port.Port, backend.Address})
+		var shapes []likeness
+		if service.Mark != 0 {
+			shapes = []likeness{{pool: key.pool, mark: service.Mark}}
+		}
+		for _, port := range service.Ports {
+			shapes = append(shapes, likeness{pool: key.pool, port: port.Port})
+		}
+		for _, shape := range shapes {
+			if service.Kubernetes != nil {
+				shape.pods = *service.Kubernetes
+				all = append(all, shape)
+			}
+			for _, backend := range service.Backends {
+				all = append(all, likeness{pool: shape.pool, port: shape.port, mark: shape.mark, backend: backend.Address})
 			}
 		}
 		return all

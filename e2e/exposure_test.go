@@ -189,9 +189,10 @@ func TestARouterKeepsRoutingAndAHostKeepsItsOwnAddress(t *testing.T) {
 	s.Forward()
 	s.backend(1)
 	s.Serve("tcp", ":22")
-	s.AddAddresses("eth0", "192.0.2.200/24")
+	s.AddAddresses("eth0", "192.0.2.200/24", "198.51.100.100/24")
+	s.client.Route("198.51.100.0/24", "192.0.2.2")
 	s.repository.Remove("layers")
-	s.repository.push("web", `services: web: {vip: "192.0.2.2, 192.0.2.200", method: "dr", ports: t: port: 22, ports: u: port: 23, backends: self: address: "10.1.0.254"}
+	s.repository.push("web", `services: web: {vip: "192.0.2.2, 192.0.2.200, 198.51.100.100", method: "dr", ports: t: port: 22, ports: u: port: 23, backends: self: address: "10.1.0.254"}
 		services: nat: {vipFrom: "web", ports: t: {port: 80, targetPort: 8080}, backends: a: address: "10.1.0.1"}`)
 	s.Serve("tcp", ":25")
 	s.once().exits(0)
@@ -201,6 +202,8 @@ func TestARouterKeepsRoutingAndAHostKeepsItsOwnAddress(t *testing.T) {
 	expectAnswers(t, s.client, "tcp", "192.0.2.2:25", 1, "gw")
 	t.Log("a further address is closed, but for the service whose backend is the gateway")
 	expectAnswers(t, s.client, "tcp", "192.0.2.200:22", 1, "gw")
-	_, err := s.client.Ask("tcp", "192.0.2.200:25")
-	expect(t, "refused", errors.Is(err, syscall.ECONNREFUSED), true)
+	for _, address := range []string{"192.0.2.200:25", "198.51.100.100:25"} {
+		_, err := s.client.Ask("tcp", address)
+		expect(t, "refused at "+address, errors.Is(err, syscall.ECONNREFUSED), true)
+	}
 }

@@ -28,6 +28,7 @@ func TestABadSettingCostsNewCommitsAndNoService(t *testing.T) {
 		"VIPSMITH_FETCH_TIMEOUT=15":         "invalid VIPSMITH_FETCH_TIMEOUT",
 		"VIPSMITH_TRUSTED_KEYS=/absent":     "cannot read the trusted keys",
 		"VIPSMITH_TRUSTED_KEY=/etc/keys":    "did you mean VIPSMITH_TRUSTED_KEYS?",
+		"VIPSMITH_STATEDIR=/elsewhere":      "did you mean VIPSMITH_STATE_DIR?",
 		"VIPSMITH_LISTEN=everywhere":        "--listen",
 		"VIPSMITH_STATUS_CERT=/etc/cert":    "give both --status-cert and --status-key",
 		"VIPSMITH_STATUS_TOKEN_FIL=/tokens": "did you mean VIPSMITH_STATUS_TOKEN_FILE?",
@@ -46,6 +47,10 @@ func TestABadSettingCostsNewCommitsAndNoService(t *testing.T) {
 		}
 		expect(t, "the status answers with "+setting, err == nil && response.StatusCode == http.StatusOK, !strings.Contains(setting, "STATUS"))
 	}
+	f.stop()
+	f.env, f.flags = nil, append(f.flags, "--fetch-timeout", "15")
+	must(t, contains(f.start().LastAttempt.Error, "--fetch-timeout"))
+	f.flags = f.flags[:len(f.flags)-2]
 	f.stop()
 	for _, setting := range []string{"VIPSMITH_TRUSTED_KEY=/etc/keys", "VIPSMITH_TRUSTED_KEYS=/absent"} {
 		once := f.Command("env", slices.Concat([]string{setting, binary(t), "agent", "--once", "--state-dir", f.stateDir}, f.flags)...)

@@ -80,3 +80,18 @@ func sortedDifference(these, without map[netip.Addr]bool) (rest []netip.Addr) {
 	slices.SortFunc(rest, netip.Addr.Compare)
 	return rest
 }
+
+// WithExposureOf completes a plan of a release that knew neither closed VIPs nor
+// syncInterface. It closes only what the later plan closes, and syncs as that does.
+func (p *HostPlan) WithExposureOf(later *HostPlan) *HostPlan {
+	plan, closed := *p, map[netip.Addr]bool{}
+	for _, vip := range later.ClosedVIPs() {
+		closed[vip] = true
+	}
+	plan.Open = sortedDifference(p.balancedVIPs(), closed)
+	if p.Gateway != nil && later.Gateway != nil {
+		plan.Gateway = new(*p.Gateway)
+		plan.Gateway.SyncInterface = later.Gateway.SyncInterface
+	}
+	return &plan
+}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -26,6 +27,7 @@ type agentFlags struct {
 	once, connectionSync bool
 	sysctls              *string
 	log                  logFlags
+	bad                  badSettings
 }
 
 func newAgentCommand() *cobra.Command {
@@ -46,6 +48,7 @@ it for a restart: the VIPs stay, and the peers wait some seconds for its return.
 		RunE:             func(command *cobra.Command, _ []string) error { return f.run(command) },
 	}
 	f.register(command.Flags())
+	f.bad.collect(command.Flags())
 	return command
 }
 
@@ -82,17 +85,17 @@ func (f *agentFlags) run(command *cobra.Command) (err error) {
 
 	c, bad := f.settings(command)
 	if len(bad) > 0 {
-		c.BadSetting = usageError{bad.err()}
+		c.BadSetting = usageErrorf("%s", redact(bad.err()))
 	}
 	// To guess at these could change a host that was to be left alone.
-	if len(bad) > 0 && (f.once || c.DryRun || bad.concern("once", "dry-run", "state-dir")) {
+	if len(bad) > 0 && (f.once || c.DryRun || bad.certain().concern("once", "dry-run", "state-dir")) {
 		return c.BadSetting
 	}
 	if c.Host, err = hostOrOwnName(c.Host); err != nil {
 		return err
 	}
 	c.Sources, c.Git, c.EvalTimeout, c.EvalMemory = f.sources.specs, f.sources.options, f.sources.limits.Timeout, f.sources.limits.Memory
-	c.ReportSysctls, c.NoConnectionSync = *f.sysctls == "report", !f.connectionSync
+	c.ReportSysctls, c.NoConnectionSync = *f.sysctls == "report" || bad.concern("sysctls"), !f.connectionSync || bad.concern("connection-sync")
 	c.Poll, c.Output, c.Logger, c.NotifySystemd = hangups, os.Stdout, f.log.logger(), true
 	if !f.once {
 		// Nearly all of an agent's heap is long-lived, and by default as much again would be garbage.
@@ -111,14 +114,22 @@ func (f *agentFlags) run(command *cobra.Command) (err error) {
 
 // settings leaves each bad one at its default, but never opens the status further than was meant.
 func (f *agentFlags) settings(command *cobra.Command) (agent.Config, badSettings) {
-	bad := append(readEnvironment(command.Flags()), misspeltVariables(command, command.Flags())...)
+	flags := command.Flags()
+	bad := append(readEnvironment(flags), misspeltVariables(command, flags)...)
+	bad = append(bad, f.bad...)
+	for _, setting := range bad {
+		// The saved plan may not serve without these.
+		if setting.guess != "" && slices.Contains([]string{"password-dir", "check-dir", "kubeconfig"}, setting.flag) && !isSet(flags, setting.flag) {
+			_ = flags.Set(setting.flag, setting.guess) // any text is a path
+		}
+	}
 	c := f.config
 	var err error
 	if c.Listen, err = listenAddress(c.Listen); err != nil {
-		c.Listen, bad = agent.DefaultListen, append(bad, badSetting{"listen", err})
+		c.Listen, bad = agent.DefaultListen, append(bad, badSetting{flag: "listen", err: err})
 	}
 	if err := checkKeyPair(c); err != nil {
-		bad = append(bad, badSetting{"status-cert", err})
+		bad = append(bad, badSetting{flag: "status-cert", err: err})
 	}
 	if bad.concern("status-token-file", "status-cert", "status-key") {
 		c.Listen, c.StatusCertFile, c.StatusKeyFile = "", "", ""

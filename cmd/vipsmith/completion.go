@@ -18,7 +18,7 @@ func addCompletions(root *cobra.Command) {
 		command.Flags().VisitAll(func(flag *pflag.Flag) {
 			placeholder, _ := pflag.UnquoteUsage(flag)
 			complete := completionOf(placeholder)
-			if words, isChoice := flag.Value.(*choice); isChoice {
+			if words, isChoice := strictValue(flag).(*choice); isChoice {
 				complete = cobra.FixedCompletions(words.words, cobra.ShellCompDirectiveNoFileComp)
 			}
 			_ = command.RegisterFlagCompletionFunc(flag.Name, complete) // a flag that has its own keeps it

@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/vipsmith/vipsmith/internal/compile"
+	"github.com/vipsmith/vipsmith/internal/source"
 )
 
 const (
@@ -36,15 +38,19 @@ func run() int {
 	case err == nil:
 		return 0
 	case misused || !ran:
-		fmt.Fprintf(os.Stderr, "vipsmith: %s\nsee %q\n", redact(err.Error(), os.Args), command.CommandPath()+" --help")
+		fmt.Fprintf(os.Stderr, "vipsmith: %s\nsee %q\n", redact(err), command.CommandPath()+" --help")
 		return exitUsage
 	case errors.Is(err, errChanges), errors.Is(err, errReported):
 	case isInvalid:
 		fmt.Fprint(os.Stderr, invalid.Diagnostics)
 	default:
-		fmt.Fprintf(os.Stderr, "vipsmith: %s\n", redact(failed.Error(), os.Args))
+		fmt.Fprintf(os.Stderr, "vipsmith: %s\n", redact(failed))
 	}
 	return exitFailure
+}
+
+func redact(err error) string {
+	return source.Redact(err.Error(), slices.Concat(os.Args, variableValues()))
 }
 
 // errReported fails a command whose output has already said why.

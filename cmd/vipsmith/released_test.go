@@ -29,7 +29,7 @@ func TestReleasedCommandsAndFlagsStay(t *testing.T) {
 	for _, command := range newRootCommand().Commands() {
 		names = append(names, command.Name())
 		command.Flags().VisitAll(func(flag *pflag.Flag) {
-			if c, isChoice := flag.Value.(*choice); isChoice {
+			if c, isChoice := strictValue(flag).(*choice); isChoice {
 				for _, word := range c.words {
 					names = append(names, fmt.Sprintf("%s --%s=%s", command.Name(), flag.Name, word))
 				}

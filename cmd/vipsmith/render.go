@@ -95,6 +95,9 @@ func renderHost(ctx context.Context, w *workspace, host, format, checkDir string
 	case "keepalived":
 		var losses []string
 		text, losses = keepalived.Config(plan, checkDir)
+		if closed := plan.ClosedVIPs(); len(closed) > 0 {
+			warn("keepalived lets the host's own programs answer on %s that the agent closes: use your firewall", prose.Count(len(closed), "VIP"))
+		}
 		for _, loss := range losses {
 			warn("%s", loss)
 		}

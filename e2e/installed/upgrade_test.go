@@ -77,7 +77,7 @@ func (s *site) transitions(m *lab.Machine) (sum uint64) {
 func (s *site) awaitConverged(m *lab.Machine) (current status.Status) {
 	s.t.Helper()
 	lab.Eventually(s.t, func() error {
-		response, err := m.HTTPClient().Get("http://127.0.0.1:9747/status")
+		response, err := m.HTTPClient().Get("http://any:YOUR-STATUS-TOKEN@127.0.0.1:9747/status")
 		if err != nil {
 			return err
 		}

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/vipsmith/vipsmith/internal/textfile"
 	"github.com/vipsmith/vipsmith/schema"
 	"github.com/vipsmith/vipsmith/topology"
 )
@@ -94,9 +95,22 @@ func (t *tree) inspect(dir, pkg string, inLayer bool) topology.Diagnostics {
 			d.FailsCheck = unconverted != nil
 		case nearlyCUE.MatchString(name):
 			found.Mistakef(t.startOf(path.Join(dir, name)), notRead).Fix("rename it to %q, or move it out of the layer", nearlyCUE.ReplaceAllString(name, ".cue"))
+		case (extension == "" || extension == ".txt") && t.startsAsDocument(path.Join(dir, name), pkg):
+			found.Mistakef(t.startOf(path.Join(dir, name)), notRead).Fix("rename it to %q, or move it out of the layer", strings.TrimSuffix(name, path.Ext(name))+".cue")
 		}
 	}
 	return found
+}
+
+func (t *tree) startsAsDocument(name, pkg string) bool {
+	const maxSize = 1 << 20
+	info, err := fs.Stat(t.files, name)
+	if err != nil || !info.Mode().IsRegular() || info.Size() > maxSize || !t.budget.spend(t.prefix+name, info.Size(), 0) {
+		return false
+	}
+	content, _ := readAtMost(t.files, name, info.Size())
+	header, _ := schema.ReadHeader([]byte(textfile.Plain(content)))
+	return header.Package == pkg
 }
 
 func (d *document) whySkipped(pkg string) (reason, hint string, line int) {

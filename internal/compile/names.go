@@ -19,7 +19,9 @@ func (t *tree) checkDirectoryNames(found *topology.Diagnostics) {
 	for _, name := range t.list(".").subdirectories {
 		// The first letter tells "host" from "tests".
 		meant, near := spell.Nearest(name, []string{layersDir, hostsDir, policyDir})
-		if !near || meant == name || !strings.EqualFold(meant[:1], name[:1]) {
+		if numberedLayer.MatchString(name) {
+			meant = path.Join(layersDir, name)
+		} else if !near || meant == name || !strings.EqualFold(meant[:1], name[:1]) {
 			continue
 		}
 		isImported := slices.ContainsFunc(slices.Collect(maps.Keys(t.listings)), func(dir string) bool { return strings.HasPrefix(dir+"/", name+"/") })
@@ -38,6 +40,8 @@ func (t *tree) holdsDocuments(dir string) (holds bool) {
 	})
 	return holds
 }
+
+var numberedLayer = regexp.MustCompile(`^\d{1,3}[-_]`)
 
 var leadingNumber = regexp.MustCompile(`^(\D*)(\d{1,18})(.*)`)
 

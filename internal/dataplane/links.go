@@ -1,6 +1,7 @@
 package dataplane
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"net/netip"
@@ -91,7 +92,8 @@ func (l *Links) withoutOwn(plan *render.HostPlan, vips []netip.Addr) []netip.Add
 	managed := ipsOf(slices.Concat(plan.Addresses, vipsOfRouters(plan)))
 	return slices.DeleteFunc(vips, func(vip netip.Addr) bool {
 		isGateway := plan.Gateway != nil && (vip == plan.Gateway.Address || vip == plan.Gateway.Address6)
-		return isGateway || vip.IsLoopback() || (l.held[vip].Primary && !managed[vip])
+		besideGateway := plan.Gateway != nil && l.held[vip].Interface == l.held[plan.Gateway.Address].Interface
+		return isGateway || vip.IsLoopback() || (l.held[vip].Primary && !managed[vip] && !besideGateway)
 	})
 }
 
@@ -108,18 +110,23 @@ func (d *Dataplane) AllVIPs(ctx context.Context, plan *render.HostPlan) map[neti
 }
 
 // Public names the interfaces on which clients arrive: those of the VIPs, and of the default routes.
+// A floating VIP on a link of the backends is their router, and so does not count.
 func (l *Links) Public(plan *render.HostPlan) []string {
-	names := map[string]bool{}
-	for _, vip := range slices.Concat(plan.Addresses, vipsOfRouters(plan)) {
-		if vip.Interface == "" {
-			vip.Interface = l.held[plan.Gateway.Address].Interface
+	names, inside, balanced, announced := map[string]bool{}, map[string]bool{}, setOf(plan.ClosedVIPs()), map[netip.Addr]string{}
+	eachDestination(plan, nil, func(frontend render.Frontend, ip netip.Addr, _ topology.Method) {
+		balanced[frontend.Address.Addr()] = true
+		for _, link := range l.subnets.lookup(ip) {
+			inside[link] = true
 		}
-		names[vip.Interface] = true
+	})
+	for _, vip := range slices.Concat(plan.Addresses, vipsOfRouters(plan)) {
+		announced[vip.IP] = cmp.Or(vip.Interface, l.held[plan.Gateway.Address].Interface)
 	}
 	for _, vip := range plan.VIPs() {
-		names[l.held[vip].Interface] = true
-		for _, link := range l.subnets.lookup(vip) {
-			names[link] = true
+		for _, link := range append([]string{announced[vip], l.held[vip].Interface}, l.subnets.lookup(vip)...) {
+			if balanced[vip] || !inside[link] {
+				names[link] = true
+			}
 		}
 	}
 	for _, everywhere := range []netip.Addr{netip.IPv4Unspecified(), netip.IPv6Unspecified()} {

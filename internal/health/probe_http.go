@@ -46,7 +46,7 @@ func probeHTTP(ctx context.Context, address netip.AddrPort, c *check, roots *x50
 		if _, err := fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\nUser-Agent: vipsmith\r\nAccept: */*\r\nConnection: close\r\n\r\n", target, server.Host); err != nil {
 			return err
 		}
-		return judgeResponse(bufio.NewReader(io.LimitReader(conn, longestResponse)), c)
+		return judgeResponse(bufio.NewReader(http.MaxBytesReader(nil, conn, longestResponse)), c)
 	})
 }
 
@@ -99,6 +99,10 @@ func readResponse(stream *bufio.Reader) (response, error) {
 		r.body = http.NoBody
 	} else if chunked {
 		r.body = httputil.NewChunkedReader(stream)
+	}
+	// A server may end its headers by closing the connection.
+	if errors.Is(err, io.EOF) && strings.HasSuffix(first, "\n") {
+		err = nil
 	}
 	return r, err
 }

@@ -146,6 +146,11 @@ func TestHTTPAcceptsWhatCurlAndKeepalivedDo(t *testing.T) {
 		})
 		expectFirst(t, m, server, topology.Check{Type: "http", Path: "/up/100%", Expect: "^ok$"}, "")
 	}
+	terse := serveTCP(t, "127.0.0.1", func(conn net.Conn) {
+		_, _ = bufio.NewReader(conn).ReadString('\n')
+		fmt.Fprint(conn, "HTTP/1.0 200 OK\r\nServer: terse\r\n")
+	})
+	expectFirst(t, m, terse, topology.Check{Type: "http"}, "")
 	ssh := serveTCP(t, "127.0.0.1", func(conn net.Conn) {
 		fmt.Fprint(conn, "SSH-2.0 200 OK\r\n\r\n")
 		staySilent(conn)

@@ -7,7 +7,7 @@ type InterfaceAddress struct {
 	// Prefix has the address itself, and the length of its subnet.
 	Prefix    netip.Prefix
 	Interface string
-	// Primary says that it looks like an address by which the host is managed.
+	// Primary says that it is the first of its family on a real link.
 	Primary bool
 }
 

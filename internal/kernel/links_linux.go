@@ -32,7 +32,6 @@ func (n *Network) InterfaceAddresses(ctx context.Context) ([]InterfaceAddress, e
 		length, _ := address.Mask.Size()
 		entry := InterfaceAddress{Prefix: netip.PrefixFrom(ip, length), Interface: link.Attrs().Name}
 		if link.Attrs().Flags&net.FlagLoopback == 0 && link.Type() != "dummy" {
-			entry.Primary = !isSingle(address) && (ip.Is6() || address.Flags&unix.IFA_F_SECONDARY == 0)
 			at := place{address.LinkIndex, ip.Is4()}
 			if _, seen := oldest[at]; !seen || ip.Is6() {
 				oldest[at] = len(held)

@@ -32,7 +32,7 @@ var (
 type UntrustedError = gitsync.UntrustedError
 
 // Anything that could hold a password must go to gitsync, which never quotes one.
-var gitURL = regexp.MustCompile(`://|^[^/\\]+@[^/\\]+:|^[^/\\]+:[^/\\]*@|^(?i:https?|ssh):`)
+var gitURL = regexp.MustCompile(`://|//[^/\\]+:.*@|^[^/\\]+@[^/\\]+:|^[^/\\]+:[^/\\]*@|^(?i:https?|ssh):`)
 
 // A Set is the sources of one command, in order. It is safe for concurrent use.
 type Set struct {

@@ -97,6 +97,8 @@ type Revision struct {
 	// Plan is the hash of the plan that they gave.
 	Plan string    `json:"plan,omitzero"`
 	Time time.Time `json:"time"`
+	// Complete is false for a plan of a release that knew no closed VIPs.
+	Complete bool `json:"complete,omitzero"`
 	// Undone is set once a rollback has gone past it.
 	Undone bool `json:"undone,omitzero"`
 }

@@ -173,11 +173,16 @@ func (s *site) virtuals() []draft.Virtual {
 
 func (s *site) place(variants []variant) []draft.Virtual {
 	first := variants[0]
-	first.Placement = s.placements[first.Frontend.Address.Addr()]
+	var placed bool
+	if first.Placement, placed = s.placements[first.Frontend.Address.Addr()]; !placed {
+		// keepalived closes no address that it does not hold.
+		first.Placement.Accept = first.Frontend.Mark == 0
+	}
 	if s.hasGateways && first.Placement.Pool == "" {
 		virtuals := make([]draft.Virtual, len(variants))
 		for i, v := range variants {
 			virtuals[i] = v.Virtual
+			virtuals[i].Placement.Accept = first.Placement.Accept
 			virtuals[i].Placement.GatewaySelector = cmp.Or(s.selector(v.hosts), "cluster="+s.Cluster)
 		}
 		return virtuals

@@ -1,4 +1,4 @@
-package main
+package source
 
 import (
 	"regexp"
@@ -14,9 +14,9 @@ var secretParts = []*regexp.Regexp{
 	regexp.MustCompile(`(?s)://[^?]*\?(.*=.+)`),
 }
 
-// redact takes the credentials of the command line's URLs out of a message. The
-// flag parser and many errors quote what they refuse.
-func redact(message string, arguments []string) string {
+// Redact takes the credentials in some arguments out of a message. The flag
+// parser and many errors quote what they refuse.
+func Redact(message string, arguments []string) string {
 	for _, argument := range arguments {
 		for _, pattern := range secretParts {
 			match := pattern.FindStringSubmatch(argument)
