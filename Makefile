@@ -6,7 +6,7 @@ export CGO_ENABLED := 0
 # gcc and libc6-dev are for the race detector, and sudo and systemd for the tutorial's machines.
 PACKAGES := busybox-static ca-certificates curl dbus gcc git gnupg iproute2 ipvsadm keepalived libc6-dev nftables openssh-client openssl python3-firewall python3-nftables sudo systemd
 BENCH ?= .
-SCRIPTS = $(shell find scripts -type f) .ci/run internal/lab/machine.sh $(addprefix packaging/linux/,postinstall preremove postremove)
+SCRIPTS = $(shell find scripts -type f) .ci/run internal/testkit/lab/machine.sh $(addprefix packaging/linux/,postinstall preremove postremove)
 WORKFLOWS = $(shell find $(wildcard .github examples) -path '*/workflows/*' \( -name '*.yml' -o -name '*.yaml' \))
 
 .PHONY: build dist test unit-tests kernel-tests kube-tests browser-tests cross lint bench demo test-tools browser-tools lint-tools clean
@@ -29,11 +29,11 @@ kernel-tests: test-tools
 
 kube-tests: test-tools
 	@scripts/install-tools kube-apiserver etcd
-	go test -tags kube -run '^TestKube' -count 1 -parallel 4 ./internal/endpoints ./internal/publish
+	go test -tags kube -run '^TestKube' -count 1 -parallel 4 ./internal/kube/endpoints ./internal/kube/publish
 	KERNEL_TESTS_ONLY=network scripts/kernel-tests -tags kube -run '^TestKube' ./e2e
 
 browser-tests: browser-tools
-	go test -tags browser -run '^TestBrowser' -count 1 ./internal/page
+	go test -tags browser -run '^TestBrowser' -count 1 ./internal/status/page
 
 cross:
 	GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/vipsmith

@@ -4,91 +4,96 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/netip"
 	"path/filepath"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-
-	"github.com/vipsmith/vipsmith/internal/build"
-	"github.com/vipsmith/vipsmith/internal/control"
+	"github.com/vipsmith/vipsmith/internal/announce"
 	"github.com/vipsmith/vipsmith/internal/dataplane"
-	"github.com/vipsmith/vipsmith/internal/health"
-	"github.com/vipsmith/vipsmith/internal/serving"
-	"github.com/vipsmith/vipsmith/internal/state"
+	"github.com/vipsmith/vipsmith/internal/dataplane/kernel"
+	"github.com/vipsmith/vipsmith/internal/host/engine"
+	"github.com/vipsmith/vipsmith/internal/host/health"
+	"github.com/vipsmith/vipsmith/internal/host/state"
+	"github.com/vipsmith/vipsmith/internal/kube/endpoints"
+	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/internal/status"
-	"github.com/vipsmith/vipsmith/internal/vrrp"
 	"github.com/vipsmith/vipsmith/render"
+	"github.com/vipsmith/vipsmith/topology"
 )
 
-// agent belongs to one goroutine, the loop. Others hand it work through tasks,
-// and read only what it publishes.
+// Dataplane is the kernel's table, with the rules and settings that it needs.
+type Dataplane interface {
+	Read(context.Context, model.Read) model.TableRead
+	Update(context.Context, model.Update) model.Updated
+	ReadTraffic(context.Context, model.ReadTraffic) model.TrafficRead
+	Release(model.Release)
+	RulesDrifted(context.Context) bool
+	// VIPs lists the addresses that the host holds for a plan, or may still hold.
+	VIPs(context.Context, *render.HostPlan) map[netip.Addr]bool
+	Close()
+}
+
+// A Watcher follows things outside, each of which is named by a key.
+type Watcher[Thing, Key, News any] interface {
+	Watch(add []Thing, drop []Key)
+	// Changed delivers once there is something to Take.
+	Changed() <-chan struct{}
+	Take() News
+	Close()
+}
+
+type (
+	checkWatcher interface {
+		Watcher[model.Watch, model.CheckKey, model.ChecksChanged]
+		Status(model.CheckKey) model.CheckStatus
+		Counters() model.ProbeCounters
+	}
+	podWatcher interface {
+		Watcher[topology.KubernetesService, string, model.PodsChanged]
+		Status() []model.EndpointsStatus
+	}
+)
+
+// agent wires the engine to the host. One goroutine, the loop, steps it and writes to the kernel.
 type agent struct {
-	config    Config
-	log       *slog.Logger
-	dir       *state.Dir
-	dataplane *dataplane.Dataplane
-	monitor   *health.Monitor
-	failover  *failover
-	poller    *poller
-	applyTime prometheus.Histogram
+	config Config
+	log    *logger
 
-	// The last good state. Its plan is nil until there is one.
-	applied   *state.Applied
-	committed *render.HostPlan
-	// plan is the committed one with the pods among its backends.
-	plan   *render.HostPlan
-	pods   pods
-	checks *serving.Checks
+	// mutex is held only while the engine computes, so the status answers while the loop is stuck.
+	mutex  sync.Mutex
+	engine *engine.Engine
+	*loop
 
-	orders state.Orders
-	memory serving.Memory
-	// savedHealth stands in for the monitor until that watches a first plan.
-	savedHealth serving.Statuses
-	// candidate is the newest revision, and inForce the latest that was applied.
-	candidate, inForce *candidate
-
-	progress progress
-	report   status.Status
-	notices  notices
-	journal  status.Journal
-
-	tasks     chan func(context.Context)
-	stopped   chan struct{}
-	published atomic.Pointer[view]
-	// vips are the addresses on which the status does not answer.
-	vips      atomic.Pointer[map[netip.Addr]bool]
-	heartbeat atomic.Pointer[time.Time]
-	traffic   trafficReader
-	searching sync.Mutex
-	heap      heap
+	dir        *state.Dir
+	network    *kernel.Network
+	dataplane  Dataplane
+	announcers []announce.Announcer
+	checks     checkWatcher
+	pods       podWatcher
+	poller     *poller
+	observer   observer
 }
 
 // open takes the state directory. With peek, it leaves that to a running agent.
-func open(config Config, peek bool) (_ *agent, err error) {
+func open(config Config, options engine.Options, peek, once bool) (_ *agent, err error) {
 	config = config.withDefaults()
-	a := &agent{
-		config: config, applyTime: status.NewApplyTime(),
-		tasks: make(chan func(context.Context)), stopped: make(chan struct{}),
-		report: status.Status{Version: status.Version, Host: config.Host, Build: build.Name(), Started: time.Now(), DryRun: config.DryRun},
-		dir:    state.Peek(config.StateDir),
+	a := &agent{config: config, log: newLogger(config.Logger), loop: newLoop(), dir: state.Peek(config.StateDir)}
+	a.observer.agent, a.observer.started, a.observer.applyTime = a, time.Now(), status.NewApplyTime()
+	defer func() {
+		if err != nil {
+			a.close(false)
+		}
+	}()
+	if a.network, err = kernel.OpenNetwork(""); err != nil {
+		return nil, err
 	}
-	a.log = slog.New(slog.NewMultiHandler(a.journal.Handler(), config.Logger.Handler()))
-	a.dataplane, err = dataplane.Open(dataplane.Options{DryRun: config.DryRun, ReportSysctls: config.ReportSysctls, ConnectionSync: !config.NoConnectionSync})
+	host := announce.Host{Name: config.Host, Network: a.network, Owned: &model.Owned{}, DryRun: config.DryRun}
+	plane, err := dataplane.New(dataplane.Options{DryRun: config.DryRun, ReportSysctls: config.ReportSysctls, ConnectionSync: !config.NoConnectionSync}, a.network, host.Owned)
 	if err != nil {
 		return nil, err
 	}
-	a.monitor = health.NewMonitor(health.Options{CheckDir: config.CheckDir, Logger: a.log})
-	a.failover = &failover{log: a.log, passwordDir: config.PasswordDir}
-	defer func() {
-		if err != nil {
-			a.close()
-		}
-	}()
-	a.config.Git.CacheDir = ""
+	a.dataplane, a.config.Git.CacheDir = plane, ""
 	if !peek {
 		dir, err := state.Open(config.StateDir, config.DryRun)
 		if err != nil {
@@ -96,8 +101,23 @@ func open(config Config, peek bool) (_ *agent, err error) {
 		}
 		a.dir, a.config.Git.CacheDir = dir, filepath.Join(config.StateDir, "git")
 	}
-	defer a.heap.burst()()
-	return a, a.load()
+	saved, err := a.dir.Load()
+	if err != nil {
+		return nil, err
+	}
+	for _, damage := range saved.Damage {
+		a.log.Error("set a state file aside, and going on without it", "error", damage)
+		a.observer.damage = append(a.observer.damage, fmt.Sprintf("went on without a state file: %v", damage))
+	}
+	*host.Owned = *saved.Owned
+	host.Owned.Services = nil
+	a.announcers = []announce.Announcer{announce.Static{Host: host}, &announce.VRRP{Host: host, Log: a.log.Logger, PasswordDir: config.PasswordDir, SoleOnly: once}}
+	a.checks = health.NewMonitor(health.Options{CheckDir: config.CheckDir, Logger: a.log.Logger})
+	a.pods = endpoints.New(config.Kubeconfig, saved.Pods.Endpoints, a.log.Logger)
+	options.DryRun, options.Resync, options.MaxRemoval = config.DryRun, config.Resync, *config.MaxRemoval
+	a.engine, a.poller = engine.New(options, &saved.Records), newPoller(a)
+	go a.runDisk()
+	return a, nil
 }
 
 // start restores the last good state before anything else can fail. After a
@@ -112,19 +132,17 @@ func start(ctx context.Context, config Config, once bool) (*agent, error) {
 	if (config.StatusCertFile == "") != (config.StatusKeyFile == "") {
 		return nil, errors.New("the status server needs both a certificate and its key, or neither")
 	}
-	a, err := open(config, once && config.DryRun)
+	a, err := open(config, engine.Options{}, once && config.DryRun, once)
 	if err != nil {
 		return nil, err
 	}
-	a.failover.soleOnly = once
-	a.restore(ctx)
-	a.poller = newPoller(a.config, &a.heap)
-	if err := a.poller.Open(); err != nil && (once || a.plan == nil) {
-		a.close()
+	// Without them, the routers only wait for their checks.
+	held, _ := a.network.LeasedAddresses(ctx)
+	a.dispatch(ctx, model.Start{Held: held})
+	if err := a.poller.Open(); err != nil && (once || a.snapshot().Plan == nil || config.DryRun) {
+		a.close(false)
 		return nil, err
 	}
-	a.report.Sources = a.poller.Names()
-	a.publish()
 	return a, nil
 }
 
@@ -133,38 +151,49 @@ func hasSavedPlan(stateDir string) bool {
 	return err == nil && saved.Plan != nil
 }
 
-func (a *agent) load() error {
-	saved, err := a.dir.Load()
-	if err != nil {
-		return err
-	}
-	for _, damage := range saved.Damage {
-		a.log.Error("set a state file aside, and going on without it", "error", damage)
-		a.notices.damage = append(a.notices.damage, fmt.Sprintf("went on without a state file: %v", damage))
-	}
-	a.pods.known = saved.Pods.Endpoints
-	a.applied, a.committed, a.orders, a.memory = saved.Applied, saved.Plan, *saved.Orders, saved.Runtime.Memory
-	a.savedHealth = serving.Statuses{}
-	for key, last := range saved.Runtime.Health {
-		a.savedHealth[key] = health.Status{State: last}
-	}
-	a.dataplane.Keep(a.dir, saved)
-	a.publish()
-	return nil
+func (a *agent) snapshot() engine.Snapshot {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	return a.engine.Snapshot()
 }
 
+// maxStopTime is how long each step of a stop waits for what may hang. After a restart's, the VIPs' leases must still hold.
+const maxStopTime = time.Second
+
 // close leaves the IPVS table serving.
-func (a *agent) close() {
-	a.failover.stop((*vrrp.Speaker).Leave)
-	a.pods.close()
-	a.monitor.Close()
-	if a.poller != nil {
-		a.poller.Close()
+func (a *agent) close(forRestart bool) {
+	// The peers should not wait for anything else to wind down.
+	for _, announcer := range a.announcers {
+		announcer.Stop(forRestart)
 	}
-	a.traffic.close()
-	a.dataplane.Close()
+	if a.engine != nil {
+		a.saveAll()
+	}
+	close(a.stopped)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		a.background.Wait()
+		if a.engine != nil {
+			a.pods.Close()
+			a.checks.Close()
+			a.poller.Close()
+		}
+		if a.dataplane != nil {
+			a.dataplane.Close()
+			a.observer.table.Close()
+			a.scanner.Close()
+		}
+		if a.network != nil {
+			_ = a.network.Close() // every write has had its answer
+		}
+	}()
+	select {
+	case <-done:
+	case <-time.After(maxStopTime):
+	}
 	a.dir.Close()
-	a.heap.tidy()
+	a.log.close()
 }
 
 // ErrRestart, as the cause of the end of Run's context, says that another agent is
@@ -180,91 +209,25 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	defer a.close()
-	var background sync.WaitGroup
-	defer background.Wait()
+	defer func() { a.close(errors.Is(context.Cause(ctx), ErrRestart)) }()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-
-	if err := a.serveStatus(ctx, &background); err != nil {
+	if err := a.serveStatus(ctx); err != nil {
 		return err
 	}
-	// Even a disk with no room for a socket must not keep the table from being restored.
-	if socket, err := control.Listen(a.config.StateDir); err != nil {
-		a.log.Error("commands cannot reach this agent", "error", err)
-	} else {
-		background.Go(func() { control.Serve(ctx, socket, a.handle) })
-	}
+	a.serveControl(ctx)
 	if a.config.NotifySystemd {
-		background.Go(func() { a.tellSystemd(ctx) })
+		a.background.Go(func() { a.tellSystemd(ctx) })
 	}
-	a.log.Info("starting to poll", "host", a.config.Host, "sources", a.report.Sources)
-	background.Go(func() { a.poller.Run(ctx, a.offer) })
-	a.loop(ctx)
-
-	// The peers should not wait for anything else to wind down.
-	close(a.stopped)
-	how, message := (*vrrp.Speaker).Leave, "stopping; the table keeps serving"
-	if errors.Is(context.Cause(ctx), ErrRestart) {
-		how, message = (*vrrp.Speaker).Pause, "restarting; the table and the VIPs keep serving"
-	}
-	a.failover.stop(how)
-	a.saveRuntime()
-	a.log.Info(message)
-	return nil
-}
-
-// tick is how often the loop looks at deadlines and draining connections.
-const tick = 500 * time.Millisecond
-
-func (a *agent) loop(ctx context.Context) {
-	ticker := time.NewTicker(tick)
-	defer ticker.Stop()
-	resync := time.NewTimer(a.config.Resync)
-	defer resync.Stop()
-	for ctx.Err() == nil {
-		select {
-		case <-ctx.Done():
-		case task := <-a.tasks:
-			task(ctx)
-		case <-a.monitor.Changed():
-			a.converge(ctx, tableOnly)
-		case <-a.pods.changed():
-			a.followPods(ctx)
-		case <-resync.C:
-			a.resaveIfLost()
-			a.checkAccess()
-			a.converge(ctx, afterReading)
-			resync.Reset(a.config.Resync)
-		case <-ticker.C:
-			a.tend(ctx)
-		}
-		a.publish()
-	}
-}
-
-// inLoop runs a task in the loop, and waits until its effect is published. Once
-// begun, a task ends early only if the agent stops.
-func (a *agent) inLoop(ctx context.Context, task func(context.Context) error) error {
-	done := make(chan error, 1)
-	select {
-	case a.tasks <- func(ctx context.Context) {
-		err := task(ctx)
-		a.publish()
-		done <- err
-	}:
-		return <-done
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-a.stopped:
-		return errors.New("the agent is stopping")
-	}
-}
-
-func (a *agent) offer(ctx context.Context, result pollResult) {
-	// It fails only when the agent is stopping.
-	_ = a.inLoop(ctx, func(ctx context.Context) error {
-		a.consider(ctx, result)
-		return nil
+	a.log.Info("starting to poll", "host", a.config.Host, "sources", a.poller.Names())
+	a.background.Go(func() {
+		a.poller.Run(ctx, func(ctx context.Context, result pollResult) { a.post(ctx, polled(result)) })
 	})
+	a.runUntil(ctx, func() bool { return false })
+	if errors.Is(context.Cause(ctx), ErrRestart) {
+		a.log.Info("restarting; the table and the VIPs keep serving")
+	} else {
+		a.log.Info("stopping; the table keeps serving")
+	}
+	return nil
 }

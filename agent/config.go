@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/vipsmith/vipsmith/gitsync"
-	"github.com/vipsmith/vipsmith/internal/sandbox"
+	"github.com/vipsmith/vipsmith/internal/compile/sandbox"
 )
 
 // The defaults of a Config.

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -9,17 +10,16 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"sync"
 	"syscall"
 	"time"
 
-	"github.com/vipsmith/vipsmith/internal/access"
-	"github.com/vipsmith/vipsmith/internal/page"
+	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/internal/status"
-	"github.com/vipsmith/vipsmith/render"
+	"github.com/vipsmith/vipsmith/internal/status/access"
+	"github.com/vipsmith/vipsmith/internal/status/page"
 )
 
-func (a *agent) serveStatus(ctx context.Context, background *sync.WaitGroup) error {
+func (a *agent) serveStatus(ctx context.Context) error {
 	if a.config.Listen == "" {
 		return nil
 	}
@@ -32,7 +32,7 @@ func (a *agent) serveStatus(ctx context.Context, background *sync.WaitGroup) err
 	case err != nil && a.config.Listen == DefaultListen:
 		a.log.Warn("serving no status or metrics: give another --listen", "error", err)
 		return nil
-	case err != nil && a.plan == nil:
+	case err != nil && a.snapshot().Plan == nil:
 		return fmt.Errorf("%w: give another --listen", err)
 	case err != nil:
 		a.log.Error("serving no status or metrics until it can listen: give another --listen", "error", err)
@@ -40,12 +40,15 @@ func (a *agent) serveStatus(ctx context.Context, background *sync.WaitGroup) err
 	a.checkAccess()
 	server := a.statusServer()
 	context.AfterFunc(ctx, func() { _ = server.Close() })
-	background.Go(func() {
+	a.background.Go(func() {
+		for pause(ctx, a.config.Resync) {
+			a.checkAccess()
+		}
+	})
+	a.background.Go(func() {
 		for ; err != nil; listener, err = listen() {
-			select {
-			case <-ctx.Done():
+			if !pause(ctx, time.Second) {
 				return
-			case <-time.After(time.Second):
 			}
 		}
 		a.log.Info("serving status and metrics", "address", listener.Addr().String(), "tls", a.config.StatusCertFile != "", "token", a.config.StatusTokenFile != "")
@@ -58,27 +61,18 @@ func (a *agent) serveStatus(ctx context.Context, background *sync.WaitGroup) err
 	return nil
 }
 
-// hideStatusOnVIPs comes before the host holds a plan's VIPs.
-func (a *agent) hideStatusOnVIPs(ctx context.Context, plan *render.HostPlan) {
-	if a.config.Listen != "" {
-		a.vips.Store(new(a.dataplane.AllVIPs(ctx, plan)))
-		a.checkAccess()
-	}
-}
-
 func (a *agent) isVIP(ip netip.Addr) bool {
-	vips := a.vips.Load()
+	vips := a.observer.vips.Load()
 	return vips != nil && (*vips)[ip]
 }
 
 func (a *agent) statusServer() *http.Server {
-	o := observer{a}
-	server := status.NewServer(o, status.MetricOptions{Destinations: a.config.DestinationMetrics, ApplyTime: a.applyTime})
+	o := &a.observer
+	server := status.NewServer(o, status.MetricOptions{Destinations: a.config.DestinationMetrics, ApplyTime: o.applyTime})
 	routes, statusPage := http.NewServeMux(), page.Handler(o)
 	routes.Handle("/", server.Handler)
 	routes.Handle("GET /{$}", statusPage)
 	routes.Handle("GET /page/", statusPage)
-	routes.Handle("GET /summary", status.SummaryHandler(o, o.rollout))
 	if server.Handler = routes; a.config.StatusTokenFile != "" {
 		// A kubelet or a balancer has no token, and learns no more than yes or no.
 		strangers := status.BareProbeRoutes(o.Alive, o.Ready)
@@ -93,9 +87,6 @@ func (a *agent) statusServer() *http.Server {
 // checkAccess only warns, because a fault in these files must not cost the host its VIPs.
 func (a *agent) checkAccess() {
 	var problems []string
-	if address, err := netip.ParseAddrPort(a.config.Listen); err == nil && a.isVIP(address.Addr()) {
-		problems = append(problems, fmt.Sprintf("--listen %s is a VIP, where the status never answers: give the gateway's own address", address))
-	}
 	if c := a.config; c.Listen != "" && c.StatusTokenFile != "" {
 		if _, err := access.ReadTokens(c.StatusTokenFile); err != nil {
 			problems = append(problems, err.Error())
@@ -106,5 +97,7 @@ func (a *agent) checkAccess() {
 			problems = append(problems, err.Error())
 		}
 	}
-	logNews(&a.notices.access, problems, func(line string) { a.log.Error("the status server may refuse its clients", "error", line) })
+	for _, problem := range model.Without(problems, *cmp.Or(a.observer.access.Swap(&problems), new([]string))) {
+		a.log.Error("the status server may refuse its clients", "error", problem)
+	}
 }

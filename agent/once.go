@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hashicorp/go-multierror"
-
+	"github.com/vipsmith/vipsmith/internal/model"
+	"github.com/vipsmith/vipsmith/internal/status"
 	"github.com/vipsmith/vipsmith/render"
 )
 
@@ -24,67 +24,48 @@ func Once(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	defer a.close()
+	defer a.close(false)
 	result := a.poller.Once(ctx)
-	a.consider(ctx, result)
+	a.dispatch(ctx, polled(result))
 	a.settle(ctx)
-	a.saveRuntime()
 	if ctx.Err() != nil {
 		return fmt.Errorf("interrupted before the host converged: %w", context.Cause(ctx))
 	}
-	return a.outcome(result)
-}
-
-// settle waits for the first answers of the checks, and for the drains that are
-// about to end.
-func (a *agent) settle(ctx context.Context) {
-	const pace, drainPatience, routerPatience = 50 * time.Millisecond, 15 * time.Second, 3 * time.Second
-	waitWhile := func(patience time.Duration, busy func() bool) {
-		for deadline := time.Now().Add(patience); ctx.Err() == nil && busy() && time.Now().Before(deadline); {
-			select {
-			case <-a.monitor.Changed():
-				a.converge(ctx, tableOnly)
-			case <-time.After(pace):
-				a.tend(ctx)
-			}
-		}
-	}
-	waitWhile(a.config.Git.Timeout, a.pods.isListing)
-	a.followPods(ctx)
-	// Each check has a patience of its own.
-	waitWhile(48*time.Hour, func() bool { return a.progress.unanswered && a.progress.wasRead })
-	waitWhile(drainPatience, func() bool { return a.report.Converged && a.memory.Settling() })
-	waitWhile(routerPatience, func() bool { return a.report.Converged && a.failover.isElecting() })
-
-	if a.plan != nil && !a.config.DryRun && slices.ContainsFunc(a.plan.Routers, func(r render.Router) bool { return len(r.Peers) > 0 }) {
+	s, snapshot := a.observer.brief()
+	if snapshot.Plan != nil && !config.DryRun && slices.ContainsFunc(snapshot.Plan.Routers, func(r render.Router) bool { return len(r.Peers) > 0 }) {
 		a.log.Warn("not taking the VIPs that other gateways share: those need an agent that keeps running")
 	}
+	obstacles := []status.Code{status.CommitHeld, status.NotConverged, status.RouterFault, status.Applying, status.PodsUnfollowed}
+	if result.Err != nil {
+		err = result.Err
+	} else if s.Rejected != nil && len(s.Rejected.Diagnostics) > 0 {
+		err = result.Candidate.Rejection
+	} else {
+		obstacles = append(obstacles, status.CommitRejected)
+	}
+	if err = errors.Join(err, status.ErrorOf(s.Conditions, obstacles...)); err == nil && a.isElecting() {
+		return errors.New("this host is not the master of its own virtual routers: look for a foreign router")
+	}
+	return err
 }
 
-func (a *agent) outcome(result pollResult) error {
-	failures := slices.Concat(a.report.Failures, a.failover.faults(), a.pods.problems())
-	if len(failures) == 0 && a.failover.isElecting() {
-		failures = []string{"this host is not the master of its own virtual routers: look for a foreign router"}
+// settle waits for the commit, the first answers of the pods and the checks, and the drains that are about to end.
+func (a *agent) settle(ctx context.Context) {
+	const pace, drainPatience, routerPatience = 50 * time.Millisecond, 15 * time.Second, 3 * time.Second
+	a.ticker.Reset(pace)
+	waitWhile := func(patience time.Duration, isBusy func() bool) {
+		deadline := time.Now().Add(patience)
+		a.runUntil(ctx, func() bool { return a.engine.IsSettled() && (!isBusy() || time.Now().After(deadline)) })
 	}
-	all := &multierror.Error{ErrorFormat: func(errs []error) string {
-		text := "the host has not converged:"
-		for _, err := range errs {
-			text += "\n\t" + err.Error()
-		}
-		return text
-	}}
-	switch {
-	case result.Err != nil:
-		all = multierror.Append(all, result.Err)
-	case a.report.Rejected != nil && len(a.report.Rejected.Diagnostics) > 0:
-		all = multierror.Append(all, result.Candidate.Rejection)
-	case a.report.Rejected != nil:
-		all = multierror.Append(all, errors.New(a.report.Rejected.Reason))
-	case a.report.Held != nil:
-		all = multierror.Append(all, fmt.Errorf("%s is held: %s", result.Candidate.Revision.Name(), a.report.Held.Reason))
-	}
-	for _, failure := range failures {
-		all = multierror.Append(all, errors.New(failure))
-	}
-	return all.ErrorOrNil()
+	serving := a.engine.Serving()
+	waitWhile(a.config.Git.Timeout, serving.AwaitsPods)
+	// Each check has a timeout of its own.
+	waitWhile(48*time.Hour, serving.AwaitsChecks)
+	waitWhile(drainPatience, func() bool { return serving.Report().Converged && serving.IsSettling() })
+	waitWhile(routerPatience, func() bool { return serving.Report().Converged && a.isElecting() })
+}
+
+// isElecting reports whether some router may yet become master.
+func (a *agent) isElecting() bool {
+	return slices.ContainsFunc(a.routers(), func(s model.RouterStatus) bool { return s.Role == model.Backup && !s.HandedOver })
 }

@@ -1,48 +1,68 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"net/netip"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/vipsmith/vipsmith/internal/control"
-	"github.com/vipsmith/vipsmith/internal/state"
+	"github.com/vipsmith/vipsmith/internal/announce"
+	"github.com/vipsmith/vipsmith/internal/convert/keepalived"
+	"github.com/vipsmith/vipsmith/internal/host/engine"
+	"github.com/vipsmith/vipsmith/internal/model"
+	"github.com/vipsmith/vipsmith/internal/status"
+	"github.com/vipsmith/vipsmith/internal/status/control"
+	"github.com/vipsmith/vipsmith/render"
 )
 
-// An order runs in the loop.
-type order func(a *agent, ctx context.Context, request control.Request, reply *control.Reply) error
+// serveControl tries again while it fails: even a disk with no room for a socket must not keep the agent from serving.
+func (a *agent) serveControl(ctx context.Context) {
+	socket, err := control.Listen(a.config.StateDir)
+	if err != nil {
+		a.log.Error("commands cannot reach this agent", "error", err)
+	}
+	a.background.Go(func() {
+		for ; err != nil; socket, err = control.Listen(a.config.StateDir) {
+			if !pause(ctx, time.Second) {
+				return
+			}
+		}
+		control.Serve(ctx, socket, a.handle)
+	})
+}
 
-var orders = map[string]order{
-	control.Hold:        (*agent).hold,
-	control.Resume:      (*agent).resume,
-	control.Rejoin:      (*agent).rejoin,
-	control.Rollback:    (*agent).rollback,
-	control.Cleanup:     (*agent).cleanup,
-	control.Drain:       (*agent).drain,
-	control.Undrain:     (*agent).undrain,
-	control.Connections: (*agent).connections,
+// pause waits before another attempt, and reports whether one is still wanted.
+func pause(ctx context.Context, length time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(length):
+		return true
+	}
 }
 
 // handle answers an operator, outside the loop.
-func (a *agent) handle(ctx context.Context, request control.Request) (reply control.Reply) {
+func (a *agent) handle(ctx context.Context, request model.Request) (reply control.Reply) {
 	var err error
-	switch run := orders[request.Command]; {
-	case request.Command == control.Status:
-		reply.Status = observer{a}.Status()
-	case request.Command == control.Sync:
-		err = a.sync(ctx, request.Commit, &reply)
+	switch command := request.Command; {
+	case command == model.StatusCommand:
+		reply.Status = a.observer.Status()
+	case command == model.SyncCommand:
+		reply.Reply, err = a.sync(ctx, request.Commit)
 	case a.config.DryRun:
 		err = errors.New("this agent makes a dry run, and takes no orders")
-	case request.Command == control.Handover:
-		err = a.handover(ctx, &reply)
-	case run == nil:
-		err = fmt.Errorf("this agent does not know the command %q: restart it after an upgrade", request.Command)
+	case command == model.ConnectionsCommand:
+		reply.Load, err = a.connections(ctx, request.Target)
+	case command == model.HandoverCommand:
+		if err = a.handover(ctx); err == nil {
+			// The VIPs are gone, so that is recorded even if the operator has stopped waiting.
+			reply.Reply, err = a.order(context.WithoutCancel(ctx), request)
+		}
 	default:
-		err = a.inLoop(ctx, func(ctx context.Context) error { return run(a, ctx, request, &reply) })
+		reply.Reply, err = a.order(ctx, request)
 	}
 	if err != nil {
 		reply.Error = err.Error()
@@ -50,185 +70,116 @@ func (a *agent) handle(ctx context.Context, request control.Request) (reply cont
 	return reply
 }
 
-// saveOrders leaves an order in force even if it cannot be saved: a full disk is
-// no reason to go on sending traffic to a backend.
-func (a *agent) saveOrders() error {
-	if err := a.dir.Save(&a.orders); err != nil {
-		return fmt.Errorf("done, but it will not survive a restart: %w", err)
+func (a *agent) order(ctx context.Context, request model.Request) (reply model.Reply, err error) {
+	order, answer := model.Order{ID: a.lastOrder.Add(1), Request: request}, make(chan model.Reply, 1)
+	if request.Command == model.CleanupCommand {
+		if order.Keep, err = servedByKeepalived(); err != nil {
+			return reply, err
+		}
 	}
-	return nil
+	a.answers.Store(order.ID, answer)
+	defer a.answers.Delete(order.ID)
+	a.post(ctx, order)
+	select {
+	case reply = <-answer:
+		if request.Command == model.CleanupCommand {
+			reply.Warnings = slices.Concat(a.observer.damage, reply.Warnings)
+		}
+		return reply, nil
+	case <-ctx.Done():
+		return reply, context.Cause(ctx)
+	case <-a.stopped:
+		return reply, errors.New("the agent is stopping")
+	}
 }
 
-func endOf(length time.Duration) time.Time {
-	if length == 0 {
-		return time.Time{}
+// The kernel does not record whose a service is, so only keepalived's configuration can tell.
+func servedByKeepalived() (keep model.Keep, err error) {
+	for _, daemon := range keepalived.Running() {
+		if daemon.Err != nil {
+			return keep, fmt.Errorf("keepalived runs as process %s, and %s does not tell what it serves: %w; nothing was removed: mend that, or stop keepalived",
+				daemon.PID, daemon.Config, daemon.Err)
+		}
+		keep = model.Keep{Frontends: append(keep.Frontends, daemon.Frontends...), VIPs: append(keep.VIPs, daemon.Addresses...), Sync: keep.Sync || daemon.Syncs}
 	}
-	return time.Now().Add(length)
+	return keep, nil
 }
 
-func describeEnd(end time.Time, command string) string {
-	if end.IsZero() {
-		return fmt.Sprintf("until %q", "vipsmith "+command)
-	}
-	return "until " + end.Format(time.RFC3339)
-}
-
-func (a *agent) hold(_ context.Context, request control.Request, reply *control.Reply) error {
-	hold := &state.Hold{Reason: cmp.Or(request.Reason, "no reason given"), Since: time.Now(), Until: endOf(request.For)}
-	a.orders.Hold = hold
-	a.log.Info("holding new commits", "reason", hold.Reason, "for", request.For)
-	reply.Sayf("holding new commits %s", describeEnd(hold.Until, "resume"))
-	return a.saveOrders()
-}
-
-// expireHold reports whether the hold has just ended.
-func (a *agent) expireHold() bool {
-	hold := a.orders.Hold
-	if hold == nil || !isDue(hold.Until) {
-		return false
-	}
-	a.log.Info("the hold has expired", "reason", hold.Reason)
-	a.orders.Hold = nil
-	a.saveOrdersQuietly()
-	return true
-}
-
-const rejoined = "taking part in VRRP again"
-
-func (a *agent) rejoin(_ context.Context, _ control.Request, reply *control.Reply) error {
-	if !a.orders.HandedOver {
-		reply.Sayf("this host was not handed over")
-		return nil
-	}
-	reply.Sayf(rejoined)
-	a.log.Info("resuming", "what", rejoined)
-	a.orders.HandedOver = false
-	a.failover.resume()
-	return a.saveOrders()
-}
-
-func (a *agent) resume(ctx context.Context, _ control.Request, reply *control.Reply) error {
-	o := &a.orders
-	if o.Hold != nil {
-		reply.Sayf("lifted the hold")
-	}
-	if o.Rollback != nil {
-		reply.Sayf("ended the rollback")
-	}
-	if o.HandedOver {
-		reply.Sayf(rejoined)
-	}
-	// The routine end of maintenance must not also allow what came meanwhile.
-	if o.Rewind != nil && !o.Rewind.Approved && len(reply.Messages) == 0 {
-		o.Rewind.Approved = true
-		reply.Sayf("allowed the older commit")
-	}
-	if o.Removal != nil && len(reply.Messages) == 0 {
-		o.Removal.Approved = true
-		reply.Sayf("allowed the held commit: %s", o.Removal.Summary)
-	}
-	if len(reply.Messages) == 0 {
-		reply.Sayf("nothing was held")
-		return nil
-	}
-	a.log.Info("resuming", "what", strings.Join(reply.Messages, "; "))
-	o.Hold, o.Rollback, o.HandedOver = nil, nil, false
-	a.failover.resume()
-	err := a.saveOrders()
-	if a.admit(ctx); a.report.Held != nil {
-		reply.Warnings = append(reply.Warnings, "the newest commit is still held: "+a.report.Held.Reason)
-	}
-	return err
-}
-
-func (a *agent) rollback(ctx context.Context, request control.Request, reply *control.Reply) error {
-	index, err := rollbackTarget(a.applied.History, request.Commit)
-	if err != nil {
-		return err
-	}
-	history := slices.Clone(a.applied.History)
-	target := history[index]
-	for i := index + 1; i < len(history); i++ {
-		history[i].Undone = true
-	}
-	plan, err := a.dir.LoadPlan(target.Plan)
-	if err != nil {
-		return err
-	}
-	if !target.Complete && a.committed != nil {
-		plan = plan.WithExposureOf(a.committed)
-		sealed, err := state.Seal(plan)
-		if err != nil {
+func (a *agent) handover(ctx context.Context) error {
+	outcome := announce.ErrNothingToHandOver
+	for _, announcer := range a.announcers {
+		if err := announcer.Handover(ctx); err == nil {
+			outcome = nil
+		} else if !errors.Is(err, announce.ErrNothingToHandOver) {
 			return err
 		}
-		if err := a.dir.SavePlan(sealed); err != nil {
-			return err
-		}
-		target.Plan = sealed.Hash
 	}
-	rollback := &state.Rollback{From: []state.Revision{*a.applied.Current()}, Since: time.Now()}
-	if a.orders.Rollback != nil {
-		rollback.From = append(rollback.From, a.orders.Rollback.From...)
-	}
-	if a.candidate != nil && !a.candidate.Revision.Same(a.applied.Current()) {
-		rollback.From = append(rollback.From, a.candidate.Revision)
-	}
-	for i := range rollback.From {
-		// A commit that returns to the target's plan is welcome.
-		if rollback.From[i].Plan == target.Plan {
-			rollback.From[i].Plan = ""
-		}
-	}
-	// The order is saved first. Without it, a restart would undo the rollback.
-	a.orders.Rollback, a.orders.Removal, target.Time, target.Undone = rollback, nil, time.Now(), false
-	a.applied = (&state.Applied{History: history}).With(target)
-	if err = a.saveOrders(); err == nil {
-		err = a.dir.Save(a.applied)
-	}
-	a.log.Warn("rolling back", "commit", target.Name(), "subject", target.Subject)
-	a.follow(ctx, plan)
-	a.admit(ctx)
-	reply.Sayf(`rolled back to %s, until a commit changes this host's plan, or "vipsmith resume"`, target.Name())
-	return cmp.Or(err, a.failure())
+	return outcome
 }
 
-// rollbackTarget defaults to the latest revision that gave this host another plan,
-// and was not itself rolled back.
-func rollbackTarget(history []state.Revision, commit string) (int, error) {
-	const shortestPrefix = 4
-	var known []string
-	for i := len(history) - 2; i >= 0; i-- {
-		r := &history[i]
-		named := len(commit) >= shortestPrefix && strings.HasPrefix(cmp.Or(r.Commit, r.Name()), strings.ToLower(commit))
-		if named || (commit == "" && !r.Undone && r.Plan != history[len(history)-1].Plan) {
-			return i, nil
+// sync polls at once, unless the very commit is applied, and waits for the outcome.
+func (a *agent) sync(ctx context.Context, commit string) (model.Reply, error) {
+	judge := func() (model.Reply, error) {
+		if _, err := a.order(ctx, model.Request{Command: model.SyncCommand}); err != nil {
+			return model.Reply{}, err
 		}
-		known = append(known, r.Name())
+		var rollout *status.Rollout
+		s, snapshot := a.observer.brief()
+		if commit != "" {
+			rollout = a.observer.rolloutIn(snapshot, commit)
+		}
+		return status.JudgeSync(s, rollout, snapshot.Candidate), nil
 	}
-	if commit == "" || len(known) == 0 {
-		return 0, errors.New("this host has applied no earlier plan: revert the commit in git")
+	if current := a.snapshot().Applied.Current(); commit != "" && current != nil && current.Names(commit) {
+		if reply, err := judge(); err == nil && reply.Error == "" {
+			return reply, nil
+		}
 	}
-	return 0, fmt.Errorf("%q is not among the earlier commits of this host: choose from %s", commit, strings.Join(known[:min(len(known), 10)], ", "))
+	if err := a.poller.Now(ctx); err != nil {
+		return model.Reply{}, err
+	}
+	return judge()
 }
 
-func (a *agent) failure() error {
-	failures := slices.Concat(a.report.Failures, a.failover.faults())
-	if len(failures) == 0 {
-		return nil
+func (a *agent) connections(ctx context.Context, drain model.Drain) (load model.DrainLoad, err error) {
+	a.mutex.Lock()
+	covered, err := a.engine.Drained(drain)
+	a.mutex.Unlock()
+	destinations := map[render.Frontend][]netip.AddrPort{}
+	for _, c := range covered {
+		destinations[c.Service.Frontend] = append(destinations[c.Service.Frontend], c.Backend.Destination())
 	}
-	return fmt.Errorf("the host has not converged:\n%s", strings.Join(failures[:min(len(failures), mostListed)], "\n"))
+	if len(covered) == 0 {
+		return load, err
+	}
+	traffic, err := a.observer.table.Traffic(ctx, slices.Collect(maps.Keys(destinations))...)
+	for _, service := range traffic {
+		for _, destination := range service.Destinations {
+			if open := destination.Open(service.Frontend.Protocol); slices.Contains(destinations[service.Frontend], destination.Address) {
+				load.Open, load.Closing = load.Open+open, load.Closing+destination.Active+destination.Inactive-open
+				load.Packets += destination.PacketsIn + destination.PacketsOut
+			}
+		}
+	}
+	return load, err
 }
 
-func (a *agent) handover(ctx context.Context, reply *control.Reply) error {
-	if err := a.failover.handover(ctx); err != nil {
-		return err
+// Offline carries out a hold, a resume or a cleanup on a host whose agent is not running, as between two calls of Once.
+func Offline(ctx context.Context, stateDir string, request model.Request) (reply model.Reply, err error) {
+	a, err := open(Config{StateDir: stateDir}, engine.Options{Offline: true}, false, true)
+	if err != nil {
+		return reply, err
 	}
-	// The VIPs are gone, so that is recorded even if the operator has stopped waiting.
-	ctx = context.WithoutCancel(ctx)
-	reply.Sayf(`handed every VRRP address over, until "vipsmith resume"`)
-	return a.inLoop(ctx, func(context.Context) error {
-		a.log.Warn("handed the VIPs over")
-		a.orders.HandedOver = true
-		return a.saveOrders()
-	})
+	defer a.close(false)
+	a.dispatch(ctx, model.Start{})
+	waiting, answered := context.WithCancel(ctx)
+	go func() {
+		defer answered()
+		reply, err = a.order(ctx, request)
+	}()
+	a.runUntil(waiting, func() bool { return false })
+	if ctx.Err() != nil {
+		return model.Reply{}, context.Cause(ctx)
+	}
+	return reply, err
 }

@@ -2,37 +2,53 @@ package agent
 
 import (
 	"context"
+	"errors"
 
 	"github.com/vipsmith/vipsmith/internal/compile"
-	"github.com/vipsmith/vipsmith/internal/poll"
-	"github.com/vipsmith/vipsmith/internal/sandbox"
+	"github.com/vipsmith/vipsmith/internal/compile/sandbox"
+	"github.com/vipsmith/vipsmith/internal/host/poll"
+	"github.com/vipsmith/vipsmith/internal/host/state"
+	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/internal/source"
-	"github.com/vipsmith/vipsmith/internal/state"
 	"github.com/vipsmith/vipsmith/topology"
 )
 
 type (
-	poller     = poll.Poller[*state.Plan]
-	candidate  = poll.Candidate[*state.Plan]
-	pollResult = poll.Result[*state.Plan]
+	poller     = poll.Poller[*model.Plan]
+	pollResult = poll.Result[*model.Plan]
 )
 
-func newPoller(config Config, heap *heap) *poller {
+func newPoller(a *agent) *poller {
 	var reader compile.Reader
-	return poll.New(poll.Options[*state.Plan]{
+	config := a.config
+	return poll.New(poll.Options[*model.Plan]{
 		Sources: config.Sources, Git: config.Git, Interval: config.Interval, Signal: config.Poll, BadSetting: config.BadSetting,
 		Limits: sandbox.Limits{Timeout: config.EvalTimeout, Memory: config.EvalMemory},
 		Read: func(snapshots []source.Snapshot) (*compile.Sources, error) {
 			return reader.Host(snapshots, config.Host)
 		},
-		Compile: func(ctx context.Context, compiler *compile.Compiler, sources *compile.Sources) (*state.Plan, string, topology.Diagnostics, error) {
-			defer heap.burst()()
+		Compile: func(ctx context.Context, compiler *compile.Compiler, sources *compile.Sources) (*model.Plan, string, topology.Diagnostics, error) {
 			plan, warnings, err := compiler.Host(ctx, sources, config.Host)
 			if err != nil {
 				return nil, "", nil, err
 			}
-			sealed, err := state.Seal(plan)
-			return sealed, sealed.Hash, warnings, err
+			sealed := state.Seal(plan, a.snapshot().Plan)
+			return sealed, sealed.Hash, warnings, nil
 		},
 	})
+}
+
+func polled(result pollResult) model.Polled {
+	event := model.Polled{Err: result.Err, Transient: errors.Is(result.Err, source.ErrUnavailable), Rewritten: result.Rewritten, Evaluations: result.Evaluations}
+	if c := result.Candidate; c != nil {
+		event.Candidate = &model.Candidate{Revision: c.Revision, Plan: c.Value, Warnings: c.Warnings, Rejection: c.Rejection}
+		_, event.Candidate.UnknownHost = errors.AsType[*compile.UnknownHostError](c.Rejection)
+		if invalid, is := errors.AsType[*compile.InvalidError](c.Rejection); is {
+			event.Candidate.Errors = invalid.Diagnostics.Errors()
+		}
+		if c.Snapshots != nil {
+			event.Candidate.History = c
+		}
+	}
+	return event
 }

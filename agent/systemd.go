@@ -8,13 +8,14 @@ import (
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
-	"github.com/vipsmith/vipsmith/internal/prose"
+	"github.com/vipsmith/vipsmith/internal/status"
+	"github.com/vipsmith/vipsmith/internal/text/prose"
 )
 
 // tellSystemd reports readiness, and then feeds the watchdog for as long as the
 // agent is alive. It does not wait for git, whose outage must not hold up a boot.
 func (a *agent) tellSystemd(ctx context.Context) {
-	o, period := observer{a}, time.Second
+	o, period := &a.observer, time.Second
 	if limit, _ := daemon.SdWatchdogEnabled(false); limit > 0 {
 		period = min(period, limit/3)
 	}
@@ -47,24 +48,16 @@ func (a *agent) tellSystemd(ctx context.Context) {
 }
 
 // headline is the agent's state in one line, for "systemctl status".
-func (o observer) headline() string {
-	v := o.published.Load()
+func (o *observer) headline() string {
+	s, _ := o.brief()
 	line := "nothing applied yet"
-	if current := v.applied.Current(); current != nil {
-		line = "at " + current.Name()
+	if s.Applied != nil {
+		line = "at " + s.Applied.Short()
 	}
-	var problem string
-	switch r := v.report; {
-	case r.LastAttempt != nil && r.LastAttempt.Error != "":
-		problem = "cannot read the sources"
-	case r.Rejected != nil:
-		problem = "rejected " + r.Rejected.Short()
-	case r.Held != nil:
-		problem = "holding " + r.Held.Short()
-	case len(r.Failures) > 0 || len(o.failover.faults()) > 0:
-		problem = "not converged"
-	default:
-		return line
+	for _, c := range s.Conditions {
+		if (c.Severity == status.Error && c.Code != status.NothingApplied) || c.Code == status.CommitHeld {
+			return fmt.Sprintf(`%s; %s: see "vipsmith status"`, line, c.Message)
+		}
 	}
-	return fmt.Sprintf(`%s; %s: see "vipsmith status"`, line, problem)
+	return line
 }

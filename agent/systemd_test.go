@@ -4,13 +4,13 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"net"
 	"path/filepath"
 	"testing"
 	"time"
 
-	"github.com/vipsmith/vipsmith/internal/state"
-	"github.com/vipsmith/vipsmith/internal/status"
+	"github.com/vipsmith/vipsmith/internal/model"
 )
 
 func TestTheWatchdogIsFedOnlyWhileTheLoopTurns(t *testing.T) {
@@ -22,11 +22,8 @@ func TestTheWatchdogIsFedOnlyWhileTheLoopTurns(t *testing.T) {
 	defer systemd.Close()
 	t.Setenv("NOTIFY_SOCKET", socket)
 	t.Setenv("WATCHDOG_USEC", "30000")
-	config := Config{Host: "gw", Sources: []string{t.TempDir()}}.withDefaults()
-	poller := newPoller(config, &heap{})
-	a := &agent{log: config.Logger, poller: poller, failover: &failover{}}
-	a.published.Store(&view{applied: &state.Applied{}, report: status.Status{Rejected: &status.Rejection{Commit: status.Commit{Commit: "x\nMAINPID=1"}}}})
-	a.heartbeat.Store(new(time.Now()))
+	a := idleAgent(t, t.TempDir(), &slowKernel{})
+	a.dispatch(t.Context(), model.Polled{Candidate: &model.Candidate{Revision: model.Revision{Commit: "x\nMAINPID=1"}, Rejection: errors.New("no")}})
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	go a.tellSystemd(ctx)
@@ -42,7 +39,7 @@ func TestTheWatchdogIsFedOnlyWhileTheLoopTurns(t *testing.T) {
 			last = string(buffer[:n])
 		}
 	}
-	const headline = `STATUS=nothing applied yet; rejected x\nMAINPID=1: see "vipsmith status"`
+	const headline = `STATUS=nothing applied yet; x\nMAINPID=1 is rejected: see "vipsmith status"`
 	await(headline + "\nREADY=1\nWATCHDOG=1")
 	a.heartbeat.Store(new(time.Now().Add(-2 * stuckAfter)))
 	await(headline)

@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/vipsmith/vipsmith/internal/prose"
-	"github.com/vipsmith/vipsmith/internal/spell"
+	"github.com/vipsmith/vipsmith/internal/text/prose"
+	"github.com/vipsmith/vipsmith/internal/text/spell"
 	"github.com/vipsmith/vipsmith/topology"
 )
 
@@ -23,7 +23,7 @@ func (s *solver) askAboutRenames(needs []need) {
 			// An earlier run may have released a value that the gateways still serve.
 			isLive := r.isCurrent() || (!r.removed && s.liveInBase(r))
 			known[name] = known[name] || isLive
-			if r.isVIP() && r.isReleased() && !isLive && len(r.users) > 0 {
+			if r.isVIP() && r.isReleased() && !isLive && len(r.users) > 0 && len(r.users[0].Pins) == 0 {
 				needs = append(needs, need{r.users[0], r.family})
 			}
 			switch {

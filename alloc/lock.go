@@ -113,16 +113,16 @@ func (e *entry) owners() string {
 }
 
 func nameServices(names []string) string {
-	const mostNamed = 3
+	const maxNamed = 3
 	var quoted []string
-	for _, name := range names[:min(len(names), mostNamed)] {
+	for _, name := range names[:min(len(names), maxNamed)] {
 		quoted = append(quoted, strconv.Quote(name))
 	}
 	switch {
 	case len(names) == 1:
 		return "service " + quoted[0]
-	case len(names) > mostNamed:
-		return fmt.Sprintf("services %s and %d more", strings.Join(quoted, ", "), len(names)-mostNamed)
+	case len(names) > maxNamed:
+		return fmt.Sprintf("services %s and %d more", strings.Join(quoted, ", "), len(names)-maxNamed)
 	default:
 		return "services " + strings.Join(quoted, ", ")
 	}

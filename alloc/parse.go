@@ -11,7 +11,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/vipsmith/vipsmith/internal/textfile"
+	"github.com/vipsmith/vipsmith/internal/text/textfile"
 	"github.com/vipsmith/vipsmith/topology"
 )
 

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/vipsmith/vipsmith/alloc"
-	"github.com/vipsmith/vipsmith/internal/fleettest"
+	"github.com/vipsmith/vipsmith/internal/testkit/fleettest"
 )
 
 func TestUnusableLocksAreRefusedWhole(t *testing.T) {

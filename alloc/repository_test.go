@@ -10,8 +10,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/vipsmith/vipsmith/alloc"
-	"github.com/vipsmith/vipsmith/internal/fleettest"
-	"github.com/vipsmith/vipsmith/internal/tablegen"
+	"github.com/vipsmith/vipsmith/internal/testkit/fleettest"
+	"github.com/vipsmith/vipsmith/internal/testkit/tablegen"
 	"github.com/vipsmith/vipsmith/topology"
 )
 

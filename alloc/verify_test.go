@@ -3,7 +3,7 @@ package alloc_test
 import (
 	"testing"
 
-	"github.com/vipsmith/vipsmith/internal/fleettest"
+	"github.com/vipsmith/vipsmith/internal/testkit/fleettest"
 )
 
 func TestVerify(t *testing.T) {

@@ -6,9 +6,9 @@ import (
 	"os"
 	"testing"
 
-	"github.com/vipsmith/vipsmith/internal/control"
-	"github.com/vipsmith/vipsmith/internal/lab"
-	"github.com/vipsmith/vipsmith/internal/status"
+	"github.com/vipsmith/vipsmith/internal/model"
+	"github.com/vipsmith/vipsmith/internal/status/control"
+	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 )
 
 func vipsmithBinary(b *testing.B) string {
@@ -37,7 +37,7 @@ func (a runningAgent) sync() {
 	a.b.Helper()
 	var reply *control.Reply
 	lab.Eventually(a.b, func() (err error) {
-		reply, err = control.Call(a.b.Context(), a.stateDir, control.Request{Command: control.Sync})
+		reply, err = control.Call(a.b.Context(), a.stateDir, model.Request{Command: model.SyncCommand})
 		return err
 	})
 	if reply.Error != "" {
@@ -45,9 +45,9 @@ func (a runningAgent) sync() {
 	}
 }
 
-func (a runningAgent) counters() status.Counters {
+func (a runningAgent) counters() model.AgentCounters {
 	a.b.Helper()
-	reply, err := control.Call(a.b.Context(), a.stateDir, control.Request{Command: control.Status})
+	reply, err := control.Call(a.b.Context(), a.stateDir, model.Request{Command: model.StatusCommand})
 	succeed(a.b, err)
 	return reply.Status.Counters
 }

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vipsmith/vipsmith/internal/gittest"
-	"github.com/vipsmith/vipsmith/internal/lab"
+	"github.com/vipsmith/vipsmith/internal/testkit/gittest"
+	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 )
 
 const runs = 5

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/vipsmith/vipsmith/internal/gittest"
-	"github.com/vipsmith/vipsmith/internal/lab"
+	"github.com/vipsmith/vipsmith/internal/testkit/gittest"
+	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 )
 
 // footprint is what an agent takes from its host.

@@ -16,7 +16,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/vipsmith/vipsmith/internal/health"
+	"github.com/vipsmith/vipsmith/internal/host/health"
+	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/topology"
 )
 
@@ -33,13 +34,13 @@ const (
 func BenchmarkHealthChecks(b *testing.B) {
 	addresses := startCheckedBackends(b, exec.Command)
 	check := topology.Check{Type: "tcp", Interval: topology.Duration(checkInterval), Timeout: topology.Duration(time.Second), Rise: 2, Fall: 3}
-	wanted := make([]health.Watch, len(addresses))
+	wanted := make([]model.Watch, len(addresses))
 	for i, address := range addresses {
-		wanted[i].Target = health.Target{Address: address, Check: check}
+		wanted[i].Target = model.Target{Address: address, Check: check}
 	}
 	monitor := health.NewMonitor(health.Options{})
 	defer monitor.Close()
-	monitor.Watch(wanted)
+	monitor.Watch(wanted, nil)
 	// The first two probes of a target are not yet on its steady schedule.
 	time.Sleep(2 * checkInterval)
 
@@ -65,15 +66,15 @@ func BenchmarkHealthChecks(b *testing.B) {
 // BenchmarkHealthReload hands a monitor the 50,000 targets that it already has.
 func BenchmarkHealthReload(b *testing.B) {
 	check := topology.Check{Type: "none", Interval: topology.Duration(time.Hour), Timeout: topology.Duration(time.Second), Rise: 2, Fall: 3}
-	wanted := make([]health.Watch, 50_000)
+	wanted := make([]model.Watch, 50_000)
 	for i := range wanted {
-		wanted[i].Target = health.Target{Address: netip.AddrPortFrom(netip.IPv6Loopback(), uint16(i+1)), Check: check}
+		wanted[i].Target = model.Target{Address: netip.AddrPortFrom(netip.IPv6Loopback(), uint16(i+1)), Check: check}
 	}
 	monitor := health.NewMonitor(health.Options{})
 	defer monitor.Close()
-	monitor.Watch(wanted)
+	monitor.Watch(wanted, nil)
 	for b.Loop() {
-		monitor.Watch(wanted)
+		monitor.Watch(wanted, nil)
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vipsmith/vipsmith/internal/lab"
+	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 )
 
 // keepalived checks nothing without IPVS, and an emulated kernel is too slow for

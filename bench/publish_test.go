@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vipsmith/vipsmith/internal/gittest"
-	"github.com/vipsmith/vipsmith/internal/kubetest"
+	"github.com/vipsmith/vipsmith/internal/testkit/gittest"
+	"github.com/vipsmith/vipsmith/internal/testkit/kubetest"
 )
 
 // BenchmarkPublish times whole runs of "vipsmith publish", from git to 200

@@ -6,10 +6,11 @@ import (
 	"testing"
 
 	"github.com/vipsmith/vipsmith/internal/compile"
-	"github.com/vipsmith/vipsmith/internal/gittest"
-	"github.com/vipsmith/vipsmith/internal/sandbox"
+	"github.com/vipsmith/vipsmith/internal/compile/sandbox"
+	"github.com/vipsmith/vipsmith/internal/host/state"
+	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/internal/source"
-	"github.com/vipsmith/vipsmith/internal/state"
+	"github.com/vipsmith/vipsmith/internal/testkit/gittest"
 )
 
 // BenchmarkRecompile is an agent's work between a fetch and the kernel, when one
@@ -21,6 +22,7 @@ func BenchmarkRecompile(b *testing.B) {
 	succeed(b, err)
 	defer set.Close()
 	var reader compile.Reader
+	var sealed *model.Plan
 	recompile := func() {
 		work.reweigh(b, repository.Dir)
 		repository.Commit("Change a weight")
@@ -30,8 +32,7 @@ func BenchmarkRecompile(b *testing.B) {
 		succeed(b, err)
 		plan, _, err := compiler.Host(b.Context(), sources, "gw")
 		succeed(b, err)
-		_, err = state.Seal(plan)
-		succeed(b, err)
+		sealed = state.Seal(plan, sealed)
 	}
 	recompile()
 	b.ReportAllocs()

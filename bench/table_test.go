@@ -12,8 +12,8 @@ import (
 
 	"github.com/moby/ipvs"
 
-	"github.com/vipsmith/vipsmith/internal/gittest"
-	"github.com/vipsmith/vipsmith/internal/lab"
+	"github.com/vipsmith/vipsmith/internal/testkit/gittest"
+	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 )
 
 const rounds, changesPerRound = 3, 3

@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/vipsmith/vipsmith/internal/control"
-	"github.com/vipsmith/vipsmith/internal/lab"
+	"github.com/vipsmith/vipsmith/internal/model"
+	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 )
 
 func TestAPushReachesTrafficByEveryMethodAndFamily(t *testing.T) {
@@ -127,9 +127,9 @@ func TestOnceConvergesAndADryRunOnlyTells(t *testing.T) {
 
 	t.Log("while they keep failing, the agent still knows what the table holds")
 	s.start()
-	s.drain(control.Drain, "web", "b2")
+	s.drain(model.DrainCommand, "web", "b2")
 	expect(t, "the weights", s.weights(), "10.1.0.2=0")
-	s.drain(control.Undrain, "web", "b2")
+	s.drain(model.UndrainCommand, "web", "b2")
 	expect(t, "the weights", s.weights(), "10.1.0.2=10")
 	now := s.status()
 	expect(t, "failures, writes and drift", [3]uint64{uint64(len(now.Failures)), now.Counters.Writes, now.Counters.Drift}, [3]uint64{2, 2, 0})

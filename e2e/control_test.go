@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/vipsmith/vipsmith/internal/gittest"
-	"github.com/vipsmith/vipsmith/internal/lab"
-	"github.com/vipsmith/vipsmith/internal/status"
+	"github.com/vipsmith/vipsmith/internal/model"
+	"github.com/vipsmith/vipsmith/internal/testkit/gittest"
+	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 )
 
 func TestTheRemovalGuard(t *testing.T) {
@@ -35,8 +35,8 @@ func TestTheRemovalGuard(t *testing.T) {
 	f.syncFails("remove 6 of this host's 10 services", "Allow-Removal: yes")
 	f.kill()
 	now := f.start()
-	expect(t, "held", [2]string{now.Held.Commit.Commit, now.Held.By}, [2]string{held, status.ByGuard})
-	expect(t, "the metric", f.metric("commit_held", status.ByGuard), 1)
+	expect(t, "held", [2]string{now.Held.Commit.Commit, now.Held.By}, [2]string{held, model.ByGuard})
+	expect(t, "the metric", f.metric("commit_held", model.ByGuard), 1)
 	f.expectVIPs(10)
 	f.vipsmith("resume").exits(0, "allowed the held commit")
 	f.expectVIPs(4)
@@ -59,7 +59,7 @@ func TestTheRemovalGuard(t *testing.T) {
 	t.Log("nor does the loss of the last good state")
 	f.kill()
 	must(t, os.Truncate(filepath.Join(f.stateDir, "applied.json"), 5))
-	expect(t, "held by", f.start().Held.By, status.ByGuard)
+	expect(t, "held by", f.start().Held.By, model.ByGuard)
 
 	t.Log("without a running agent, the approval waits for the next run")
 	f.stop()
@@ -126,7 +126,7 @@ func TestARollbackLastsUntilThePlanChanges(t *testing.T) {
 	f.expectVIPs(2)
 	f.server.SetFault(gittest.Healthy)
 	f.kill()
-	expect(t, "held by", f.start().Held.By, status.ByRollback)
+	expect(t, "held by", f.start().Held.By, model.ByRollback)
 	f.expectVIPs(2)
 	f.repository.Write("README", "The bad plan stays away.")
 	f.repository.Commit("Add a README")

@@ -13,10 +13,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/vipsmith/vipsmith/internal/doctor"
-	"github.com/vipsmith/vipsmith/internal/gittest"
-	"github.com/vipsmith/vipsmith/internal/lab"
+	"github.com/vipsmith/vipsmith/internal/cli/doctor"
 	"github.com/vipsmith/vipsmith/internal/status"
+	"github.com/vipsmith/vipsmith/internal/testkit/gittest"
+	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 )
 
 // patient is a gateway on which the package is installed and set up. Its

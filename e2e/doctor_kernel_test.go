@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/vipsmith/vipsmith/internal/doctor"
-	"github.com/vipsmith/vipsmith/internal/lab"
+	"github.com/vipsmith/vipsmith/internal/cli/doctor"
+	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 )
 
 func TestDoctorChecksModulesAndIPVSSettings(t *testing.T) {

@@ -8,10 +8,10 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/vipsmith/vipsmith/internal/doctor"
-	"github.com/vipsmith/vipsmith/internal/lab"
+	"github.com/vipsmith/vipsmith/internal/cli/doctor"
+	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/internal/status"
-	"github.com/vipsmith/vipsmith/internal/vrrp"
+	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 )
 
 const quickAdverts = `pools: main: vrrp: interval: "200ms"` + "\n"
@@ -32,7 +32,7 @@ func TestDoctorPassesAHealthyHostAndChangesNothing(t *testing.T) {
 	expect(t, "the host", p.snapshot(), before)
 
 	p.startService()
-	p.awaitRole(vrrp.Master)
+	p.awaitRole(model.Master)
 	p.awaitAddress(vip, true)
 	p.examine().passes().has(doctor.OK, "agent", "running, at "+p.status().Applied.Short())
 	p.examineUnder(asService).passes()
@@ -52,7 +52,7 @@ func TestDoctorTriesTheStatusServer(t *testing.T) {
 	p.examine().has(doctor.Warning, "listen", "will serve no status", "in use")
 	p.examine("--listen", "203.0.113.9:1").has(doctor.Warning, "listen", "lacks the address")
 	d := p.examine("--listen", "0.0.0.0:9747", "--status-token-file", "/etc/vipsmith/blank", "--status-cert", "/etc/vipsmith/blank", "--status-key", "/etc/vipsmith/blank")
-	for _, words := range []string{"cannot start", "holds no token", "not a certificate"} {
+	for _, words := range []string{"cannot serve its status", "holds no token", "not a certificate"} {
 		d.has(doctor.Failure, "listen", words)
 	}
 }
@@ -249,7 +249,7 @@ func TestDoctorWantsOnlyTheSysctlsThatTheAgentWillNotSet(t *testing.T) {
 	d.cure(doctor.Warning, "sysctls", "net.ipv4.conf.eth0.send_redirects should be 0")
 	d.cure(doctor.Failure, "sysctls", "IPv6 is off on eth0")
 	d = p.examine("--sysctls", "set").passes("sysctls")
-	expect(t, "what is left", d.has(doctor.OK, "sysctls").Message, "the agent will set net.ipv4.vs.expire_nodest_conn")
+	expect(t, "what is left", d.has(doctor.OK, "sysctls").Message, "the agent will set net.ipv4.vs.expire_nodest_conn, net.ipv4.vs.conntrack")
 	p.Run("ip", "link", "set", "eth0", "mtu", "1200")
 	p.examine().has(doctor.Failure, "sysctls", "eth0 has no IPv6")
 }
@@ -298,7 +298,7 @@ func TestDoctorFindsVIPsThatAreMissingOrStuck(t *testing.T) {
 pools: fixed: {cluster: "site", addresses: "192.0.2.200..192.0.2.209", announce: "static"}
 services: fixed: {pools: ["fixed"], vip: "192.0.2.200"}`)
 	p.startService()
-	p.awaitRole(vrrp.Master)
+	p.awaitRole(model.Master)
 	p.awaitAddress(vip, true)
 	p.examine().passes()
 	p.Run("ip", "address", "del", "192.0.2.200/32", "dev", "eth0")
@@ -325,7 +325,7 @@ func TestDoctorTellsARivalKeepalivedFromAHarmlessOne(t *testing.T) {
 	p.examine().passes().has(doctor.OK, "keepalived", "not running here")
 	startKeepalived(t, p.Host, 52, "192.0.2.99", "")
 	p.startService()
-	p.awaitRole(vrrp.Backup)
+	p.awaitRole(model.Backup)
 	p.examine().passes().has(doctor.OK, "keepalived", "shares no VRID")
 	p.examineUnder(asService).has(doctor.Skipped, "keepalived", "root")
 	p.vipsmith("handover").exits(0)

@@ -11,10 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vipsmith/vipsmith/internal/control"
-	"github.com/vipsmith/vipsmith/internal/lab"
-	"github.com/vipsmith/vipsmith/internal/serving"
+	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/internal/status"
+	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 )
 
 // download has a backend stream numbered lines, until the result is called. That
@@ -52,7 +51,7 @@ func download(t testing.TB, client *lab.Host, address string, server net.Listene
 
 func (g *gateway) drain(command, service, backend string) {
 	g.t.Helper()
-	expect(g.t, command, g.call(control.Request{Command: command, Target: serving.Drain{Service: service, Backend: backend}}).Error, "")
+	expect(g.t, command, g.call(model.Request{Command: command, Target: model.Drain{Service: service, Backend: backend}}).Error, "")
 }
 
 func TestARemovedBackendFinishesItsDownloadAcrossARestart(t *testing.T) {
@@ -149,27 +148,27 @@ func TestDrainingMovesTheClientsThatWeightZeroDoesNot(t *testing.T) {
 	t.Log("a persistent client")
 	pinned, err := s.client.Ask("tcp", web4)
 	must(t, err)
-	s.drain(control.Drain, "sticky", pinned)
+	s.drain(model.DrainCommand, "sticky", pinned)
 	expectAnswers(t, s.client, "tcp", web4, 3, map[string]string{"b1": "b2", "b2": "b1"}[pinned])
-	s.drain(control.Undrain, "sticky", pinned)
+	s.drain(model.UndrainCommand, "sticky", pinned)
 
 	t.Log("clients that hash to the backend")
 	for name, address := range map[string]string{"sh": "192.0.2.102:80", "mh": "192.0.2.103:80"} {
-		s.drain(control.Drain, name, "b1")
+		s.drain(model.DrainCommand, name, "b1")
 		expectAnswers(t, s.client, "tcp", address, 300, "b2", "b3")
-		s.drain(control.Undrain, name, "b1")
+		s.drain(model.UndrainCommand, name, "b1")
 	}
 	expect(t, "the table after the drains", s.rules(), s.rendered())
 
 	t.Log("a steady UDP flow, drained by hand and then removed in git")
-	s.drain(control.Drain, "syslog", "b2")
-	s.drain(control.Drain, "syslog", "b3")
+	s.drain(model.DrainCommand, "syslog", "b2")
+	s.drain(model.DrainCommand, "syslog", "b3")
 	flow := s.client.Dial("udp", "192.0.2.101:80")
 	awaitAnswerOn(t, flow, "b1")
-	s.drain(control.Undrain, "syslog", "b2")
-	s.drain(control.Drain, "syslog", "b1")
+	s.drain(model.UndrainCommand, "syslog", "b2")
+	s.drain(model.DrainCommand, "syslog", "b1")
 	awaitAnswerOn(t, flow, "b2")
-	s.drain(control.Undrain, "syslog", "b3")
+	s.drain(model.UndrainCommand, "syslog", "b3")
 	s.repository.push("syslog", syslog(1, 3))
 	s.sync()
 	awaitAnswerOn(t, flow, "b3")

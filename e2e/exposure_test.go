@@ -13,8 +13,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/vipsmith/vipsmith/internal/lab"
 	"github.com/vipsmith/vipsmith/internal/status"
+	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 )
 
 // family holds the addresses that the tests of both families use.

@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vipsmith/vipsmith/internal/control"
-	"github.com/vipsmith/vipsmith/internal/lab"
+	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/internal/status"
-	"github.com/vipsmith/vipsmith/internal/vrrp"
+	"github.com/vipsmith/vipsmith/internal/status/control"
+	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 )
 
 // An emulated machine can stall a process for longer than a real one would.
@@ -40,9 +40,9 @@ func TestADownloadSurvivesACrashOfTheMaster(t *testing.T) {
 			_ = probe.Close()
 		}
 	}()
-	p.high.awaitRole(vrrp.Master)
+	p.high.awaitRole(model.Master)
 	p.low.start()
-	p.low.awaitRole(vrrp.Backup)
+	p.low.awaitRole(model.Backup)
 	p.low.awaitWeights("192.0.2.11=10")
 
 	finish := download(t, p.client, web4, files)
@@ -98,7 +98,7 @@ func TestManyVRIDsFailOverDuringALargeApply(t *testing.T) {
 	applied := make(chan struct{})
 	go func() {
 		defer close(applied)
-		_, _ = control.Call(t.Context(), p.low.stateDir, control.Request{Command: control.Sync})
+		_, _ = control.Call(t.Context(), p.low.stateDir, model.Request{Command: model.SyncCommand})
 	}()
 	for strings.Count(p.low.process.Output(), "applying a commit") < 2 {
 		select {

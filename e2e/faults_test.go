@@ -18,10 +18,11 @@ import (
 	"github.com/go-git/go-git/v5"
 	"github.com/go-git/go-git/v5/plumbing/object"
 
-	"github.com/vipsmith/vipsmith/internal/control"
-	"github.com/vipsmith/vipsmith/internal/gittest"
-	"github.com/vipsmith/vipsmith/internal/kernel"
-	"github.com/vipsmith/vipsmith/internal/lab"
+	"github.com/vipsmith/vipsmith/internal/dataplane/kernel"
+	"github.com/vipsmith/vipsmith/internal/model"
+	"github.com/vipsmith/vipsmith/internal/status/control"
+	"github.com/vipsmith/vipsmith/internal/testkit/gittest"
+	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 	"github.com/vipsmith/vipsmith/reconcile"
 	"github.com/vipsmith/vipsmith/render"
 )
@@ -172,7 +173,7 @@ func (r *faultRun) expectConvergence() {
 	r.server.SetFault(gittest.Healthy)
 	commit := r.commit(r.randomServices(), false)
 	lab.Eventually(r.t, func() error {
-		reply, err := control.Call(r.t.Context(), r.stateDir, control.Request{Command: control.Sync, Commit: commit})
+		reply, err := control.Call(r.t.Context(), r.stateDir, model.Request{Command: model.SyncCommand, Commit: commit})
 		if err == nil && reply.Error != "" {
 			return errors.New(reply.Error)
 		}

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vipsmith/vipsmith/internal/lab"
+	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 )
 
 // methods has a service for each way of forwarding, on VIPs 100 to 104.

@@ -16,12 +16,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vipsmith/vipsmith/internal/control"
-	"github.com/vipsmith/vipsmith/internal/fleet"
-	"github.com/vipsmith/vipsmith/internal/gittest"
-	"github.com/vipsmith/vipsmith/internal/lab"
+	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/internal/status"
-	"github.com/vipsmith/vipsmith/internal/vrrp"
+	"github.com/vipsmith/vipsmith/internal/status/control"
+	"github.com/vipsmith/vipsmith/internal/status/fleet"
+	"github.com/vipsmith/vipsmith/internal/testkit/gittest"
+	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 )
 
 // newOpenPair starts two agents that the client can ask.
@@ -61,19 +61,19 @@ func TestTheFleetViewCountsMasters(t *testing.T) {
 	p.fleet("--gateway-selector", "name=low").exits(0, "192.0.2.100 (web) in pool main: the master is high")
 
 	p.low.Run("nft", "add table inet deaf; add chain inet deaf in { type filter hook input priority 0; }; add rule inet deaf in meta l4proto 112 drop")
-	p.low.awaitRole(vrrp.Master)
+	p.low.awaitRole(model.Master)
 	p.fleet().exits(1, "192.0.2.100 (web), 2001:db8::100 (web) in pool main: more than one master: high, low")
 	p.fleet("--wait", commit, "--timeout", "1ms").exits(1, "more than one master")
 	p.low.Run("nft", "delete table inet deaf")
 	p.fleet("--wait", commit).exits(0)
 
 	p.high.kill()
-	p.low.awaitRole(vrrp.Master)
+	p.low.awaitRole(model.Master)
 	p.fleet().exits(1, "high (http://192.0.2.2:9747): no answer", "connection refused", "1 of 2 gateways in trouble: high").
 		hasLine(`low +.* ok +192.0.2.100 2001:db8::100 +-`)
 
 	p.repository.push("track", `gateways: {high: track: ["uplink"], low: track: ["uplink"]}`)
-	p.low.call(control.Request{Command: control.Sync})
+	p.low.call(model.Request{Command: model.SyncCommand})
 	p.high.start()
 	for _, g := range []*gateway{p.high, p.low} {
 		g.await("faults", func(s *status.Status) bool { return len(s.Failures) == 2 })
@@ -129,7 +129,7 @@ func (p *pair) pollingFleet(flags ...string) result {
 	poller.Go(func() {
 		for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
 			for _, g := range []*gateway{p.high, p.low} {
-				_, _ = control.Call(ctx, g.stateDir, control.Request{Command: control.Sync})
+				_, _ = control.Call(ctx, g.stateDir, model.Request{Command: model.SyncCommand})
 			}
 		}
 	})
@@ -164,7 +164,7 @@ func TestAWaitIsNotFooledByHistory(t *testing.T) {
 	p.low.vipsmith("sync", "--wait", skipped).exits(0)
 
 	t.Log("the end of a handover leaves the hold")
-	p.low.awaitRole(vrrp.Backup)
+	p.low.awaitRole(model.Backup)
 	p.low.vipsmith("handover").exits(0)
 	p.low.vipsmith("resume", "--handover").exits(0, "taking part")
 	expect(t, "held, and in VRRP", p.low.status().Hold != nil && !p.low.status().HandedOver, true)
@@ -181,7 +181,7 @@ func TestAWaitIsNotFooledByHistory(t *testing.T) {
 	third := newGateway(t, p.segment.NewHost("third", "192.0.2.4/24"), p.repository.URL(), "--listen", "0.0.0.0:9747")
 	p.low.sync()
 	third.start()
-	third.awaitRole(vrrp.Backup)
+	third.awaitRole(model.Backup)
 	p.fleet("--wait", "HEAD", "--timeout", "1ms").exits(1, "the master is outside the topology: 192.0.2.100, 2001:db8::100", "vipsmith cleanup")
 }
 

@@ -5,7 +5,7 @@ package e2e
 import (
 	"testing"
 
-	"github.com/vipsmith/vipsmith/internal/lab"
+	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 )
 
 func TestTheLinksOfDefaultRoutesAreGuardedButNotAgainstBackends(t *testing.T) {

@@ -17,10 +17,11 @@ import (
 	"testing"
 
 	"github.com/vipsmith/vipsmith/agent"
-	"github.com/vipsmith/vipsmith/internal/control"
-	"github.com/vipsmith/vipsmith/internal/gittest"
-	"github.com/vipsmith/vipsmith/internal/lab"
+	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/internal/status"
+	"github.com/vipsmith/vipsmith/internal/status/control"
+	"github.com/vipsmith/vipsmith/internal/testkit/gittest"
+	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 )
 
 // gateway is a host that runs the agent, under the host's name.
@@ -94,7 +95,7 @@ func (g *gateway) kill() {
 }
 
 // call reaches the agent without the cost of starting a process.
-func (g *gateway) call(request control.Request) *control.Reply {
+func (g *gateway) call(request model.Request) *control.Reply {
 	g.t.Helper()
 	reply, err := control.Call(g.t.Context(), g.stateDir, request)
 	must(g.t, err)
@@ -104,7 +105,7 @@ func (g *gateway) call(request control.Request) *control.Reply {
 // sync polls, and expects the newest commit to be applied.
 func (g *gateway) sync() {
 	g.t.Helper()
-	if reply := g.call(control.Request{Command: control.Sync}); reply.Error != "" {
+	if reply := g.call(model.Request{Command: model.SyncCommand}); reply.Error != "" {
 		g.t.Fatalf("sync on %s: %s", g.Name, reply.Error)
 	}
 }
@@ -112,7 +113,7 @@ func (g *gateway) sync() {
 // syncFails polls, and expects a refusal with each of the words.
 func (g *gateway) syncFails(words ...string) {
 	g.t.Helper()
-	reply := g.call(control.Request{Command: control.Sync})
+	reply := g.call(model.Request{Command: model.SyncCommand})
 	if reply.Error == "" {
 		g.t.Fatalf("sync on %s succeeded: %q", g.Name, reply.Messages)
 	}
@@ -121,13 +122,13 @@ func (g *gateway) syncFails(words ...string) {
 
 func (g *gateway) status() *status.Status {
 	g.t.Helper()
-	return g.call(control.Request{Command: control.Status}).Status
+	return g.call(model.Request{Command: model.StatusCommand}).Status
 }
 
 func (g *gateway) await(what string, holds func(*status.Status) bool) (s *status.Status) {
 	g.t.Helper()
 	lab.Eventually(g.t, func() error {
-		reply, err := control.Call(g.t.Context(), g.stateDir, control.Request{Command: control.Status})
+		reply, err := control.Call(g.t.Context(), g.stateDir, model.Request{Command: model.StatusCommand})
 		if err != nil {
 			return err
 		}

@@ -13,9 +13,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/vipsmith/vipsmith/internal/gittest"
-	"github.com/vipsmith/vipsmith/internal/lab"
+	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/internal/status"
+	"github.com/vipsmith/vipsmith/internal/testkit/gittest"
+	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 )
 
 // floater is a gateway whose services are floating addresses. They need no IPVS,
@@ -274,7 +275,7 @@ func TestOnlySignedCommitsAreApplied(t *testing.T) {
 	f.syncFails("older than the applied commit")
 	f.stop()
 	f.start("--trusted-keys", filepath.Join(keys, "trusted.pub"))
-	expect(t, "the metric", f.metric("commit_held", status.ByRewind), 1)
+	expect(t, "the metric", f.metric("commit_held", model.ByRewind), 1)
 	f.expectVIPs(4)
 	f.vipsmith("resume").exits(0, "allowed the older commit")
 	f.expectVIPs(1)

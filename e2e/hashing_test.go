@@ -7,7 +7,7 @@ import (
 	"net"
 	"testing"
 
-	"github.com/vipsmith/vipsmith/internal/lab"
+	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 )
 
 func TestDestinationHashingServesWhileItsBackendIsDrained(t *testing.T) {

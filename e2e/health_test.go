@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/vipsmith/vipsmith/internal/health"
-	"github.com/vipsmith/vipsmith/internal/lab"
+	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/internal/status"
+	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 )
 
 // Checks go to port 9000, so that a backend can fail them and still answer.
@@ -117,7 +117,7 @@ func TestQuorumFallbackAndWhenEmpty(t *testing.T) {
 
 	t.Log("a weight of 20 does not regain the quorum")
 	checks[1] = passChecks(hosts[1])
-	now := s.await("b2", func(now *status.Status) bool { return now.Services[0].Backends[1].Health.State == health.Up })
+	now := s.await("b2", func(now *status.Status) bool { return now.Services[0].Backends[1].Health.State == model.Up })
 	expect(t, "quorum", now.Services[0].Quorum, false)
 	checks[0] = passChecks(hosts[0])
 	s.awaitWeights("10.1.0.1=10 10.1.0.2=10 10.1.0.3=10")

@@ -10,8 +10,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/vipsmith/vipsmith/internal/gittest"
+	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/internal/status"
+	"github.com/vipsmith/vipsmith/internal/testkit/gittest"
 )
 
 const foreignRules = "-A -f 9 -s rr\n-A -t 192.0.2.9:443 -s rr\n-a -t 192.0.2.9:443 -r 10.1.0.9:443 -m -w 1\n"
@@ -178,7 +179,7 @@ func TestAFullDiskCostsNoService(t *testing.T) {
 
 	s.kill()
 	s.Run("ipvsadm", "-C")
-	expect(t, "held by", s.start().Held.By, status.ByDisk)
+	expect(t, "held by", s.start().Held.By, model.ByDisk)
 	expect(t, "the restored table", s.rules(), before)
 
 	must(t, os.Remove(filler))

@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/vipsmith/vipsmith/internal/lab"
+	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 )
 
 type pageState struct{ Tone, Label string }

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/vipsmith/vipsmith/internal/lab"
+	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/internal/status"
-	"github.com/vipsmith/vipsmith/internal/vrrp"
+	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 )
 
 const (
@@ -45,13 +45,13 @@ func newPair(t testing.TB, interval string) *pair {
 func (p *pair) start() {
 	p.high.t.Helper()
 	p.high.start()
-	p.high.awaitRole(vrrp.Master)
+	p.high.awaitRole(model.Master)
 	p.low.start()
-	p.low.awaitRole(vrrp.Backup)
+	p.low.awaitRole(model.Backup)
 }
 
 // awaitRole waits until every router has the role, and knows its master.
-func (g *gateway) awaitRole(role vrrp.Role) *status.Status {
+func (g *gateway) awaitRole(role model.Role) *status.Status {
 	g.t.Helper()
 	return g.await("the role "+string(role), func(s *status.Status) bool {
 		return len(s.Routers) > 0 && !slices.ContainsFunc(s.Routers, func(r status.Router) bool { return r.Role != role || !r.Master.IsValid() })

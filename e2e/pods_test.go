@@ -10,10 +10,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/vipsmith/vipsmith/internal/gittest"
-	"github.com/vipsmith/vipsmith/internal/kubetest"
-	"github.com/vipsmith/vipsmith/internal/lab"
 	"github.com/vipsmith/vipsmith/internal/status"
+	"github.com/vipsmith/vipsmith/internal/testkit/gittest"
+	"github.com/vipsmith/vipsmith/internal/testkit/kubetest"
+	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 )
 
 // relay gives a host a way to a server on this machine's loopback.

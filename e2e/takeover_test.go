@@ -11,8 +11,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/vipsmith/vipsmith/internal/lab"
-	"github.com/vipsmith/vipsmith/internal/vrrp"
+	"github.com/vipsmith/vipsmith/internal/model"
+	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 )
 
 const keepalivedSite = `
@@ -78,7 +78,7 @@ func TestTakingOverFromKeepalivedLosesNoConnection(t *testing.T) {
 		}
 	}
 	s.start()
-	expect(t, "writes", s.awaitRole(vrrp.Master).Counters.Writes, 0)
+	expect(t, "writes", s.awaitRole(model.Master).Counters.Writes, 0)
 	expect(t, "the table", s.rules(), before)
 	finish()
 }

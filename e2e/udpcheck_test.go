@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/vipsmith/vipsmith/internal/lab"
 	"github.com/vipsmith/vipsmith/internal/status"
+	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 )
 
 func TestASilentUDPServiceIsUpOnlyWhileItsHostLives(t *testing.T) {
@@ -34,7 +34,7 @@ func TestASilentUDPServiceIsUpOnlyWhileItsHostLives(t *testing.T) {
 			var got []string
 			for _, service := range s.Services {
 				for _, backend := range service.Backends {
-					got = append(got, fmt.Sprint(backend.Name, "=", backend.Health))
+					got = append(got, fmt.Sprint(backend.Name, "=", backend.Health.State))
 				}
 			}
 			return strings.Join(got, " ") == want

@@ -12,9 +12,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vipsmith/vipsmith/internal/lab"
+	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/internal/status"
-	"github.com/vipsmith/vipsmith/internal/vrrp"
+	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 )
 
 // These are the steps of CHANGELOG.md.
@@ -59,7 +59,7 @@ func TestAnUpgradeFromTheReleaseLosesNoRequest(t *testing.T) {
 		g.release = ""
 		g.launch()
 		g.await("the commit", func(s *status.Status) bool { return s.LastSuccess != nil && s.Converged })
-		p.high.awaitRole(vrrp.Master)
+		p.high.awaitRole(model.Master)
 		if g == p.high {
 			expect(t, "the peer's transitions", p.low.transitions(), transitions)
 		}

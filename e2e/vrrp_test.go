@@ -11,9 +11,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/vipsmith/vipsmith/internal/lab"
+	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/internal/status"
-	"github.com/vipsmith/vipsmith/internal/vrrp"
+	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 )
 
 // These tests count elections, so the interval leaves room for a busy machine.
@@ -60,12 +60,12 @@ func TestARestartMovesNoVIP(t *testing.T) {
 	}
 	pause()
 	p.high.start()
-	p.high.awaitRole(vrrp.Master)
+	p.high.awaitRole(model.Master)
 	expect(t, "the peer's transitions", p.low.transitions(), 0)
 
 	t.Log("if no agent follows, the peer takes over while the VIPs are still served")
 	pause()
-	p.low.awaitRole(vrrp.Master)
+	p.low.awaitRole(model.Master)
 	expectNoLoss()
 	awaitOnlyHolder(p.low, p.high, vip, vip6)
 }
@@ -104,18 +104,18 @@ func TestHandover(t *testing.T) {
 	p := newPair(t, steadyInterval)
 	p.repository.push("web", dualStack)
 	p.high.start()
-	p.high.awaitRole(vrrp.Master)
+	p.high.awaitRole(model.Master)
 	p.high.vipsmith("handover").exits(1)
 	expect(t, "with no peer, the VIP stays", p.high.Holds(vip), true)
 
 	p.low.start()
-	p.low.awaitRole(vrrp.Backup)
+	p.low.awaitRole(model.Backup)
 	p.high.vipsmith("handover").exits(0)
 	awaitOnlyHolder(p.low, p.high, vip, vip6)
 
 	p.high.kill()
 	p.high.start()
-	p.high.awaitRole(vrrp.Backup)
+	p.high.awaitRole(model.Backup)
 	p.high.vipsmith("status").exits(0, "handover")
 	p.high.vipsmith("resume").exits(0)
 	awaitOnlyHolder(p.high, p.low, vip, vip6)
@@ -131,12 +131,12 @@ func TestWithThePeerDownTheVIPsOutlastARestartAndAChangeToVRRP(t *testing.T) {
 	expectNoLoss := p.high.watchAddresses()
 	p.repository.push("announce", "")
 	p.high.sync()
-	p.high.awaitRole(vrrp.Master)
+	p.high.awaitRole(model.Master)
 	p.high.stop()
 	p.high.start()
 	t.Log("a gateway that hears no master cannot hand over either")
 	p.high.vipsmith("handover").exits(1, "no peer")
-	p.high.awaitRole(vrrp.Master)
+	p.high.awaitRole(model.Master)
 	expectNoLoss()
 
 	p.high.stop()
@@ -165,7 +165,7 @@ func TestTheOnlyGatewayKeepsItsVIPs(t *testing.T) {
 	expectNoLoss := g.watchAddresses()
 	for _, end := range []func(){g.stop, g.kill} {
 		g.start()
-		g.awaitRole(vrrp.Master)
+		g.awaitRole(model.Master)
 		g.vipsmith("handover").exits(1, "no other gateway")
 		end()
 	}
@@ -207,13 +207,13 @@ func TestKeepalivedWithTheRenderedConfigurationIsAPeer(t *testing.T) {
 			p := newPair(t, "1s")
 			p.repository.push("web", dualStack+"\ngateways: [string]: interface: \"eth0\"\npools: main: vrrp: {"+settings+"}")
 			p.high.start()
-			p.high.awaitRole(vrrp.Master)
+			p.high.awaitRole(model.Master)
 			keepalived := p.startKeepalived(p.low)
 			lab.Eventually(t, func() error { return contains(keepalived.Output(), "BACKUP") })
 
 			p.high.vipsmith("handover").exits(0)
 			awaitOnlyHolder(p.low, p.high, vip, vip6)
-			p.high.awaitRole(vrrp.Backup)
+			p.high.awaitRole(model.Backup)
 			p.high.vipsmith("resume").exits(0)
 			awaitOnlyHolder(p.high, p.low, vip, vip6)
 			for _, router := range p.high.status().Routers {
@@ -228,7 +228,7 @@ func TestAForeignRouterOnOurVRIDIsReported(t *testing.T) {
 	p := newPair(t, steadyInterval)
 	p.repository.push("web", dualStack)
 	p.high.start()
-	p.high.awaitRole(vrrp.Master)
+	p.high.awaitRole(model.Master)
 
 	other := newRepository(t)
 	other.push("site", `clusters: other: {}

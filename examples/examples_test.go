@@ -9,9 +9,9 @@ import (
 	"testing"
 
 	"github.com/vipsmith/vipsmith/alloc"
+	"github.com/vipsmith/vipsmith/internal/cli/outdir"
 	"github.com/vipsmith/vipsmith/internal/compile"
-	"github.com/vipsmith/vipsmith/internal/outdir"
-	"github.com/vipsmith/vipsmith/internal/sandbox"
+	"github.com/vipsmith/vipsmith/internal/compile/sandbox"
 	"github.com/vipsmith/vipsmith/internal/source"
 	"github.com/vipsmith/vipsmith/schema"
 )

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/vipsmith/vipsmith/internal/textfile"
+	"github.com/vipsmith/vipsmith/internal/text/textfile"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vipsmith/vipsmith/internal/gittest"
+	"github.com/vipsmith/vipsmith/internal/testkit/gittest"
 )
 
 func countDescriptors(t *testing.T) int {

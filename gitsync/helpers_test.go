@@ -9,7 +9,7 @@ import (
 	"testing"
 	"unicode/utf16"
 
-	"github.com/vipsmith/vipsmith/internal/gittest"
+	"github.com/vipsmith/vipsmith/internal/testkit/gittest"
 )
 
 const testToken = "s3cret/t0ken+value"

@@ -15,7 +15,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/vipsmith/vipsmith/internal/textfile"
+	"github.com/vipsmith/vipsmith/internal/text/textfile"
 )
 
 const maxRedirects = 10

@@ -12,7 +12,7 @@ import (
 	"github.com/skeema/knownhosts"
 	"golang.org/x/crypto/ssh"
 
-	"github.com/vipsmith/vipsmith/internal/textfile"
+	"github.com/vipsmith/vipsmith/internal/text/textfile"
 )
 
 func loadKnownHosts(path string) (*knownhosts.HostKeyDB, error) {

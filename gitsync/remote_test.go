@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vipsmith/vipsmith/internal/gittest"
+	"github.com/vipsmith/vipsmith/internal/testkit/gittest"
 )
 
 func TestRecoversFromServerFaults(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/vipsmith/vipsmith/internal/textfile"
+	"github.com/vipsmith/vipsmith/internal/text/textfile"
 )
 
 // An sshKeyFile is parsed again only when its content changes: for an RSA key,

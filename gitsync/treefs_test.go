@@ -6,7 +6,7 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"github.com/vipsmith/vipsmith/internal/gittest"
+	"github.com/vipsmith/vipsmith/internal/testkit/gittest"
 )
 
 func TestSnapshotIsAFileSystem(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/vipsmith/vipsmith/internal/gittest"
+	"github.com/vipsmith/vipsmith/internal/testkit/gittest"
 )
 
 func TestTheLicencesAreThoseOfWhatIsLinked(t *testing.T) {

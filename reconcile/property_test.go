@@ -9,7 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"pgregory.net/rapid"
 
-	"github.com/vipsmith/vipsmith/internal/tablegen"
+	"github.com/vipsmith/vipsmith/internal/testkit/tablegen"
 	"github.com/vipsmith/vipsmith/reconcile"
 	"github.com/vipsmith/vipsmith/render"
 )

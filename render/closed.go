@@ -13,13 +13,8 @@ func (p *HostPlan) VIPs() []netip.Addr {
 	for _, vip := range p.Closed {
 		vips[vip] = true
 	}
-	for _, vip := range p.Addresses {
+	for _, vip := range p.Announced() {
 		vips[vip.IP] = true
-	}
-	for _, router := range p.Routers {
-		for _, vip := range router.VIPs {
-			vips[vip.IP] = true
-		}
 	}
 	return sortedDifference(vips, nil)
 }
@@ -40,8 +35,7 @@ func (p *HostPlan) ClosedVIPs() []netip.Addr {
 // balancedVIPs are those of the frontends, and of the routers that float nothing else.
 func (p *HostPlan) balancedVIPs() map[netip.Addr]bool {
 	vips, balanced := map[netip.Addr]bool{}, map[[2]string]bool{}
-	for i := range p.Services {
-		service := &p.Services[i]
+	for _, service := range p.Services {
 		balanced[[2]string{service.Pool, service.Name}] = true
 		if service.Frontend.Mark == 0 {
 			vips[service.Frontend.Address.Addr()] = true
@@ -94,4 +88,13 @@ func (p *HostPlan) WithExposureOf(later *HostPlan) *HostPlan {
 		plan.Gateway.SyncInterface = later.Gateway.SyncInterface
 	}
 	return &plan
+}
+
+// Announced lists the VIPs that the host puts on an interface: the static ones, and its routers'.
+func (p *HostPlan) Announced() []Address {
+	vips := slices.Clone(p.Addresses)
+	for _, router := range p.Routers {
+		vips = append(vips, router.VIPs...)
+	}
+	return vips
 }

@@ -3,7 +3,7 @@ package render_test
 import (
 	"testing"
 
-	"github.com/vipsmith/vipsmith/internal/fleettest"
+	"github.com/vipsmith/vipsmith/internal/testkit/fleettest"
 	"github.com/vipsmith/vipsmith/render"
 )
 

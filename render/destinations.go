@@ -10,8 +10,7 @@ import (
 // Table returns the host's IPVS table with every backend healthy and none draining.
 func (p *HostPlan) Table() Table {
 	table := make(Table, 0, len(p.Services))
-	for i := range p.Services {
-		service := &p.Services[i]
+	for _, service := range p.Services {
 		weightOf := func(b *Backend) uint32 { return b.Weight }
 		destinations := service.Destinations(weightOf, service.Weight(weightOf) >= uint64(service.Quorum))
 		if len(destinations) > 0 || !service.RemoveIfEmpty {

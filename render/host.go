@@ -5,7 +5,6 @@ import (
 	"net/netip"
 	"reflect"
 	"slices"
-	"sort"
 	"strings"
 
 	"github.com/vipsmith/vipsmith/alloc"
@@ -21,7 +20,7 @@ const maxHostRules = 5_000_000
 func Host(t *topology.Topology, values *alloc.Assignment, name string) (*HostPlan, topology.Diagnostics) {
 	gateway := t.Gateway(name)
 	h := host{
-		plan:    &HostPlan{Version: PlanVersion, Host: name, Services: []Service{}, Addresses: []Address{}, Routers: []Router{}},
+		plan:    &HostPlan{Version: PlanVersion, Host: name, Services: []*Service{}, Addresses: []Address{}, Routers: []Router{}},
 		gateway: gateway,
 		values:  values,
 		routes:  indexRoutes(t.RoutesOn(gateway)),
@@ -32,7 +31,7 @@ func Host(t *topology.Topology, values *alloc.Assignment, name string) (*HostPla
 		return nil, nil
 	}
 	services := t.ServicesOn(gateway)
-	h.plan.Services, h.taken = make([]Service, 0, len(services)), make(map[Frontend]use, len(services))
+	h.plan.Services, h.taken = make([]*Service, 0, len(services)), make(map[Frontend]use, len(services))
 	for _, service := range services {
 		if h.addFrontends(service); h.rules > maxHostRules {
 			h.found.Errorf(service.Source.Position, "%s: a host would have more than %d frontends and backends", service, maxHostRules).
@@ -44,7 +43,7 @@ func Host(t *topology.Topology, values *alloc.Assignment, name string) (*HostPla
 	h.addRouters(services)
 	h.noteOpenAndClosed(services)
 	h.plan.keepRoutes(t.RoutesOn(gateway))
-	sort.Slice(h.plan.Services, func(a, b int) bool { return h.plan.Services[a].Frontend.Compare(h.plan.Services[b].Frontend) < 0 })
+	slices.SortFunc(h.plan.Services, func(a, b *Service) int { return a.Frontend.Compare(b.Frontend) })
 	slices.SortFunc(h.plan.Addresses, func(a, b Address) int { return cmp.Or(a.IP.Compare(b.IP), strings.Compare(a.Interface, b.Interface)) })
 	h.plan.Addresses = slices.Compact(h.plan.Addresses)
 	return h.plan, h.found
@@ -131,12 +130,12 @@ func (h *host) add(service *topology.Service, rendered Service, frontend Fronten
 	other, taken := h.taken[frontend]
 	if !taken {
 		h.taken[frontend] = this
-		h.plan.Services = append(h.plan.Services, rendered)
+		h.plan.Services = append(h.plan.Services, &rendered)
 		return
 	}
 	// A service in two pools of one gateway needs its mark only once.
 	rendered.Pool = h.plan.Services[other.index].Pool
-	if !reflect.DeepEqual(rendered, h.plan.Services[other.index]) {
+	if !reflect.DeepEqual(&rendered, h.plan.Services[other.index]) {
 		reportClash(&h.found, frontend, this, other)
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"github.com/vipsmith/vipsmith/internal/fleettest"
+	"github.com/vipsmith/vipsmith/internal/testkit/fleettest"
 	"github.com/vipsmith/vipsmith/render"
 	"github.com/vipsmith/vipsmith/topology"
 )
@@ -161,7 +161,7 @@ func TestFieldsReachTheirFrontends(t *testing.T) {
 	plan := fleettest.Plan(t, "gw1", oneService, everyField)
 	var got []string
 	for i, service := range plan.Table() {
-		planned, d := &plan.Services[i], service.Destinations[0]
+		planned, d := plan.Services[i], service.Destinations[0]
 		check := "unchecked"
 		if c := planned.CheckOf(&planned.Backends[0]); c != nil {
 			check = c.Type

@@ -22,7 +22,7 @@ type HostPlan struct {
 	// Gateway is nil in a topology that has no gateways.
 	Gateway *Gateway `json:"gateway,omitzero"`
 	// Services are sorted by frontend.
-	Services []Service `json:"services"`
+	Services []*Service `json:"services"`
 	// Addresses are the VIPs of "static" pools.
 	Addresses []Address `json:"addresses"`
 	Routers   []Router  `json:"routers"`
@@ -71,6 +71,20 @@ type Service struct {
 	Pods *Pods `json:"pods,omitzero"`
 	// Backends are sorted by destination, and then by name.
 	Backends []Backend `json:"backends"`
+}
+
+// MergeServices lays some services over those of a base that are not gone. All lists are sorted by frontend.
+func MergeServices(base, changed []*Service, isGone func(*Service) bool) []*Service {
+	merged := make([]*Service, 0, len(base)+len(changed))
+	for _, service := range base {
+		for len(changed) > 0 && changed[0].Frontend.Compare(service.Frontend) < 0 {
+			merged, changed = append(merged, changed[0]), changed[1:]
+		}
+		if !isGone(service) && (len(changed) == 0 || changed[0].Frontend != service.Frontend) {
+			merged = append(merged, service)
+		}
+	}
+	return append(merged, changed...)
 }
 
 // Backend is one backend at one port.

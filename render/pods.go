@@ -3,6 +3,7 @@ package render
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 
@@ -36,7 +37,7 @@ func podsOf(service *topology.Service) *Pods {
 }
 
 func (p *HostPlan) keepRoutes(routes []*topology.Route) {
-	if len(p.EndpointServices()) == 0 {
+	if !slices.ContainsFunc(p.Services, (*Service).TakesPods) {
 		return
 	}
 	for _, route := range routes {
@@ -44,43 +45,22 @@ func (p *HostPlan) keepRoutes(routes []*topology.Route) {
 	}
 }
 
-// EndpointServices returns the Kubernetes Services whose endpoints the plan takes, sorted.
-func (p *HostPlan) EndpointServices() []topology.KubernetesService {
-	var services []topology.KubernetesService
-	for i := range p.Services {
-		if service := &p.Services[i]; service.takesPods() {
-			services = append(services, *service.Kubernetes)
-		}
+// TakesPods reports whether the service has the endpoints of a Kubernetes Service as backends.
+func (s *Service) TakesPods() bool { return s.Pods != nil && s.Kubernetes != nil }
+
+// WithEndpoints returns a copy of a service that takes pods, with the endpoints added
+// as backends named "pod:NAME". One that does not fit is left out, with a warning.
+func (s *Service) WithEndpoints(endpoints []Endpoint, hostRoutes []Route) (joined *Service, warnings []string) {
+	if !s.TakesPods() {
+		return s, nil
 	}
-	slices.SortFunc(services, func(a, b topology.KubernetesService) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
-	})
-	return slices.Compact(services)
-}
-
-func (s *Service) takesPods() bool { return s.Pods != nil && s.Kubernetes != nil }
-
-// WithEndpoints returns a rendered plan with the endpoints added as backends,
-// named "pod:NAME". It leaves p as it is, and shares memory with it. An endpoint
-// cannot make a plan invalid: one that does not fit is left out, with a warning.
-func (p *HostPlan) WithEndpoints(known Endpoints) (plan *HostPlan, warnings []string) {
 	var routes []*topology.Route
-	for _, route := range p.Routes {
+	for _, route := range hostRoutes {
 		routes = append(routes, &topology.Route{Name: route.Name, Prefix: route.Prefix, Method: route.Method, Via: route.Via})
 	}
-	index, next := indexRoutes(routes), *p
-	next.Services = slices.Clone(p.Services)
-	for i := range next.Services {
-		if service := &next.Services[i]; service.takesPods() {
-			j := joiner{service: service, routes: index, warnings: map[string]bool{}}
-			j.join(known[EndpointsKey(*service.Kubernetes)])
-			for warning := range j.warnings {
-				warnings = append(warnings, fmt.Sprintf("service %q: %s", service.Name, warning))
-			}
-		}
-	}
-	slices.Sort(warnings)
-	return &next, slices.Compact(warnings)
+	j := joiner{service: new(*s), routes: indexRoutes(routes), warnings: map[string]bool{}}
+	j.join(endpoints)
+	return j.service, slices.Sorted(maps.Keys(j.warnings))
 }
 
 // A joiner adds endpoints to one service. Its warnings name no pod, so that a
@@ -91,7 +71,9 @@ type joiner struct {
 	warnings map[string]bool
 }
 
-func (j *joiner) warnf(format string, args ...any) { j.warnings[fmt.Sprintf(format, args...)] = true }
+func (j *joiner) warnf(format string, args ...any) {
+	j.warnings[fmt.Sprintf("service %q: ", j.service.Name)+fmt.Sprintf(format, args...)] = true
+}
 
 func (j *joiner) join(endpoints []Endpoint) {
 	var pods []Backend

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/vipsmith/vipsmith/internal/fleettest"
+	"github.com/vipsmith/vipsmith/internal/testkit/fleettest"
 	"github.com/vipsmith/vipsmith/render"
 	"github.com/vipsmith/vipsmith/topology"
 )
@@ -30,7 +30,12 @@ func withPods(t *testing.T, document string, pods ...render.Endpoint) (*render.H
 	if err := json.Unmarshal(saved, plan); err != nil {
 		t.Fatal(err)
 	}
-	joined, warnings := plan.WithEndpoints(render.Endpoints{"default/web": pods, "other/web": {podAt("stranger", "10.9.9.9", "http")}})
+	joined, warnings := new(*plan), []string(nil)
+	joined.Services = nil
+	for _, service := range plan.Services {
+		withPods, own := service.WithEndpoints(pods, plan.Routes)
+		joined.Services, warnings = append(joined.Services, withPods), slices.Compact(append(warnings, own...))
+	}
 	if !bytes.Equal(plan.JSON(), saved) {
 		t.Error("the plan itself was changed")
 	}
@@ -99,11 +104,11 @@ func TestEndpointsThatDoNotFit(t *testing.T) {
 
 func TestOnlyAPlanThatTakesEndpointsCarriesRoutes(t *testing.T) {
 	const route = `routes: all: method: "nat"`
-	if plan := fleettest.Plan(t, "any", podFrontend, route, `services: web: kubernetes: {}`); plan.Routes != nil || plan.EndpointServices() != nil {
+	if plan := fleettest.Plan(t, "any", podFrontend, route, `services: web: kubernetes: {}`); plan.Routes != nil || plan.Services[0].TakesPods() {
 		t.Errorf("got\n%s", plan.JSON())
 	}
-	want := []topology.KubernetesService{{Namespace: "default", Name: "web", Endpoints: true}}
-	if plan := fleettest.Plan(t, "any", podFrontend, route, takePods); len(plan.Routes) != 1 || !slices.Equal(plan.EndpointServices(), want) {
+	want := topology.KubernetesService{Namespace: "default", Name: "web", Endpoints: true}
+	if plan := fleettest.Plan(t, "any", podFrontend, route, takePods); len(plan.Routes) != 1 || *plan.Services[0].Kubernetes != want {
 		t.Errorf("got\n%s", plan.JSON())
 	}
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/vipsmith/vipsmith/internal/fleettest"
+	"github.com/vipsmith/vipsmith/internal/testkit/fleettest"
 	"github.com/vipsmith/vipsmith/render"
 )
 

@@ -76,8 +76,8 @@ func (f *failure) String() string {
 }
 
 func annotate(d *topology.Diagnostic, places []topology.Position, note string) {
-	const mostNotes = 4
-	for _, at := range places[:min(len(places), mostNotes)] {
+	const maxNotes = 4
+	for _, at := range places[:min(len(places), maxNotes)] {
 		d.Note(at, "%s", note)
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/vipsmith/vipsmith/internal/prose"
+	"github.com/vipsmith/vipsmith/internal/text/prose"
 )
 
 // Advice tells the author what a valid topology will not do. It is of no use to an agent.

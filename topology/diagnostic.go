@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/vipsmith/vipsmith/internal/prose"
+	"github.com/vipsmith/vipsmith/internal/text/prose"
 )
 
 // Position is a place in a file. Line and Column count from 1.

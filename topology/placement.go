@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/vipsmith/vipsmith/internal/spell"
+	"github.com/vipsmith/vipsmith/internal/text/spell"
 )
 
 // The limits of one topology.

@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/vipsmith/vipsmith/internal/spell"
+	"github.com/vipsmith/vipsmith/internal/text/spell"
 )
 
 // Resolve fills in defaults, resolves references and runs the cross-checks.
@@ -162,7 +162,7 @@ func (r *resolver) adviseName(name string, known *Node, collection string) strin
 	if len(known.children()) == 0 {
 		return "define it under " + collection
 	}
-	shown := known.Children[:min(len(known.Children), mostQuoted+1)]
+	shown := known.Children[:min(len(known.Children), maxQuoted+1)]
 	return fmt.Sprintf("define it under %s, or use one of %s", collection, quoteAll(namesOf(shown)))
 }
 
@@ -177,8 +177,8 @@ func (r *resolver) nearest(name string, known *Node) (string, bool) {
 // nearestField returns the other field of a struct that name may misspell. The
 // search is linear, so it stops helping once there is too much to read anyway.
 func nearestField(name string, known *Node, found Diagnostics) (string, bool) {
-	const mostSuggestions = 200
-	if known == nil || len(found) > mostSuggestions {
+	const maxSuggestions = 200
+	if known == nil || len(found) > maxSuggestions {
 		return "", false
 	}
 	return spell.Nearest(name, namesOf(known.without(name).Children))

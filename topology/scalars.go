@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/vipsmith/vipsmith/internal/spell"
+	"github.com/vipsmith/vipsmith/internal/text/spell"
 )
 
 // problem is what is wrong with one value, before it has a place.
@@ -129,14 +129,14 @@ func oneOf(noun string, words ...string) *shape {
 	})
 }
 
-const mostQuoted = 16
+const maxQuoted = 16
 
 func quoteAll(words []string) string {
 	var quoted []string
-	for _, word := range words[:min(len(words), mostQuoted)] {
+	for _, word := range words[:min(len(words), maxQuoted)] {
 		quoted = append(quoted, quote(word))
 	}
-	if len(words) > mostQuoted {
+	if len(words) > maxQuoted {
 		quoted = append(quoted, "...")
 	}
 	return strings.Join(quoted, ", ")

@@ -7,7 +7,6 @@ import (
 	"net"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -97,11 +96,10 @@ func (f *agentFlags) run(command *cobra.Command) (err error) {
 	c.Sources, c.Git, c.EvalTimeout, c.EvalMemory = f.sources.specs, f.sources.options, f.sources.limits.Timeout, f.sources.limits.Memory
 	c.ReportSysctls, c.NoConnectionSync = *f.sysctls == "report" || bad.concern("sysctls"), !f.connectionSync || bad.concern("connection-sync")
 	c.Poll, c.Output, c.Logger, c.NotifySystemd = hangups, os.Stdout, f.log.logger(), true
+	if os.Getenv("GOGC") == "" {
+		go tuneCollector()
+	}
 	if !f.once {
-		// Nearly all of an agent's heap is long-lived, and by default as much again would be garbage.
-		if os.Getenv("GOGC") == "" {
-			debug.SetGCPercent(25)
-		}
 		return agent.Run(untilRestart(command.Context()), c)
 	}
 	err = agent.Once(command.Context(), c)

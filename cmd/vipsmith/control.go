@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,9 +12,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/vipsmith/vipsmith/agent"
-	"github.com/vipsmith/vipsmith/internal/control"
-	"github.com/vipsmith/vipsmith/internal/prose"
-	"github.com/vipsmith/vipsmith/internal/state"
+	"github.com/vipsmith/vipsmith/internal/host/state"
+	"github.com/vipsmith/vipsmith/internal/model"
+	"github.com/vipsmith/vipsmith/internal/status/control"
+	"github.com/vipsmith/vipsmith/internal/text/prose"
 )
 
 func stateDirFlag(flags *pflag.FlagSet, dir *string) {
@@ -48,7 +50,7 @@ func newRemote(command *cobra.Command, timeout time.Duration, work func(ctx cont
 const usualTimeout = time.Minute
 
 // ask returns a refusal as an error, together with the reply.
-func (r *remote) ask(ctx context.Context, request control.Request) (*control.Reply, error) {
+func (r *remote) ask(ctx context.Context, request model.Request) (*control.Reply, error) {
 	reply, err := control.Call(ctx, r.stateDir, request)
 	if errors.Is(err, control.ErrNoAgent) && state.WasUsed(r.stateDir) {
 		reply, err = r.withoutAgent(ctx, request, err)
@@ -73,26 +75,15 @@ func (r *remote) ask(ctx context.Context, request control.Request) (*control.Rep
 }
 
 // withoutAgent carries out the orders that need only the state directory.
-func (r *remote) withoutAgent(ctx context.Context, request control.Request, noAgent error) (*control.Reply, error) {
-	var reply control.Reply
-	var err error
-	switch request.Command {
-	case control.Hold:
-		reply.Messages, err = agent.Hold(ctx, r.stateDir, request.For, request.Reason)
-	case control.Resume:
-		reply.Messages, err = agent.Resume(ctx, r.stateDir)
-	case control.Cleanup:
-		reply.Messages, err = agent.Cleanup(ctx, r.stateDir)
-	default:
+func (r *remote) withoutAgent(ctx context.Context, request model.Request, noAgent error) (*control.Reply, error) {
+	if !slices.Contains([]string{model.HoldCommand, model.ResumeCommand, model.CleanupCommand}, request.Command) {
 		return nil, noAgent
 	}
-	if err != nil {
-		reply.Error = err.Error()
-	}
-	return &reply, nil
+	reply, err := agent.Offline(ctx, r.stateDir, request)
+	return &control.Reply{Reply: reply}, err
 }
 
-func (r *remote) tell(ctx context.Context, request control.Request) error {
+func (r *remote) tell(ctx context.Context, request model.Request) error {
 	_, err := r.ask(ctx, request)
 	return err
 }
@@ -100,7 +91,7 @@ func (r *remote) tell(ctx context.Context, request control.Request) error {
 // newOrderCommand is for a command that has nothing to say but its name.
 func newOrderCommand(command *cobra.Command) *cobra.Command {
 	return newRemote(command, usualTimeout, func(ctx context.Context, r *remote, _ []string) error {
-		return r.tell(ctx, control.Request{Command: command.Name()})
+		return r.tell(ctx, model.Request{Command: command.Name()})
 	})
 }
 

@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/vipsmith/vipsmith/internal/doctor"
+	"github.com/vipsmith/vipsmith/internal/cli/doctor"
 )
 
 type doctorFlags struct {

@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vipsmith/vipsmith/internal/control"
-	"github.com/vipsmith/vipsmith/internal/prose"
-	"github.com/vipsmith/vipsmith/internal/serving"
+	"github.com/vipsmith/vipsmith/internal/host/serving"
+	"github.com/vipsmith/vipsmith/internal/model"
+	"github.com/vipsmith/vipsmith/internal/text/prose"
 )
 
 func newDrainCommand() *cobra.Command {
@@ -24,7 +24,7 @@ gateway that could become the master, or set weight: 0 in git.`,
 		Example: `  vipsmith drain web/a --wait
   vipsmith drain --address 10.1.0.11 --for 30m --reason "kernel upgrade"`,
 	}
-	request, target := control.Request{Command: control.Drain}, targetFlags(command)
+	request, target := model.Request{Command: model.DrainCommand}, targetFlags(command)
 	orderFlags(command, &request)
 	wait := command.Flags().Bool("wait", false, "show the connections left, until there are none")
 	return newRemote(command, 0, func(ctx context.Context, r *remote, args []string) (err error) {
@@ -38,10 +38,10 @@ gateway that could become the master, or set weight: 0 in git.`,
 	})
 }
 
-func waitUntilDrained(ctx context.Context, r *remote, target serving.Drain) error {
+func waitUntilDrained(ctx context.Context, r *remote, target model.Drain) error {
 	var packets uint64
 	for shown, lastTraffic := -1, time.Now(); ; {
-		reply, err := r.ask(ctx, control.Request{Command: control.Connections, Target: target})
+		reply, err := r.ask(ctx, model.Request{Command: model.ConnectionsCommand, Target: target})
 		if err != nil {
 			return err
 		}
@@ -76,25 +76,25 @@ func newUndrainCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return r.tell(ctx, control.Request{Command: control.Undrain, Target: drain})
+		return r.tell(ctx, model.Request{Command: model.UndrainCommand, Target: drain})
 	})
 }
 
-func targetFlags(command *cobra.Command) func(args []string) (serving.Drain, error) {
+func targetFlags(command *cobra.Command) func(args []string) (model.Drain, error) {
 	command.Args = cobra.MaximumNArgs(1)
 	address := command.Flags().String("address", "", "every backend at this `IP`, in every service")
-	return func(args []string) (serving.Drain, error) {
+	return func(args []string) (model.Drain, error) {
 		if len(args) == 0 && *address != "" {
 			ip, err := netip.ParseAddr(*address)
 			if err != nil {
-				return serving.Drain{}, usageErrorf("--address %q is not an IP address: give one with no port", *address)
+				return model.Drain{}, usageErrorf("--address %q is not an IP address: give one with no port", *address)
 			}
-			return serving.Drain{Address: ip.Unmap()}, nil
+			return model.Drain{Address: ip.Unmap()}, nil
 		}
 		service, backend, _ := strings.Cut(append(args, "")[0], "/")
 		if service == "" || backend == "" || command.Flags().Changed("address") {
-			return serving.Drain{}, usageErrorf("give either SERVICE/BACKEND or --address IP")
+			return model.Drain{}, usageErrorf("give either SERVICE/BACKEND or --address IP")
 		}
-		return serving.Drain{Service: service, Backend: backend}, nil
+		return model.Drain{Service: service, Backend: backend}, nil
 	}
 }

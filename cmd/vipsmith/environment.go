@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/vipsmith/vipsmith/internal/spell"
+	"github.com/vipsmith/vipsmith/internal/text/spell"
 )
 
 const variablePrefix = "VIPSMITH_"

@@ -10,12 +10,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/vipsmith/vipsmith/internal/cli/explain"
 	"github.com/vipsmith/vipsmith/internal/compile"
-	"github.com/vipsmith/vipsmith/internal/control"
-	"github.com/vipsmith/vipsmith/internal/explain"
-	"github.com/vipsmith/vipsmith/internal/prose"
-	"github.com/vipsmith/vipsmith/internal/state"
+	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/internal/status"
+	"github.com/vipsmith/vipsmith/internal/status/control"
+	"github.com/vipsmith/vipsmith/internal/text/prose"
 )
 
 type explainFlags struct {
@@ -125,7 +125,7 @@ func (w *workspace) isAppliedBy(ctx context.Context, running *status.Status) boo
 	if err != nil || len(running.Sources) != len(w.snapshots) {
 		return false
 	}
-	if revision := (state.Revision{Digest: here.Digest()}); applied == revision.Name() || applied == w.snapshots[0].Commit {
+	if revision := (model.Revision{Digest: here.Digest()}); applied == revision.Name() || applied == w.snapshots[0].Commit {
 		return true
 	} else if strings.HasPrefix(applied, "files-") {
 		return false

@@ -9,12 +9,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vipsmith/vipsmith/internal/control"
-	"github.com/vipsmith/vipsmith/internal/gittest"
-	"github.com/vipsmith/vipsmith/internal/health"
-	"github.com/vipsmith/vipsmith/internal/serving"
-	"github.com/vipsmith/vipsmith/internal/state"
+	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/internal/status"
+	"github.com/vipsmith/vipsmith/internal/status/control"
+	"github.com/vipsmith/vipsmith/internal/testkit/gittest"
 )
 
 // serveStatus returns the state directory of a stand-in for the agent.
@@ -26,7 +24,7 @@ func serveStatus(t *testing.T, s *status.Status) string {
 	}
 	var server sync.WaitGroup
 	server.Go(func() {
-		control.Serve(t.Context(), listener, func(context.Context, control.Request) control.Reply { return control.Reply{Status: s} })
+		control.Serve(t.Context(), listener, func(context.Context, model.Request) control.Reply { return control.Reply{Status: s} })
 	})
 	t.Cleanup(server.Wait)
 	return dir
@@ -44,7 +42,7 @@ services: web: {vip: "203.0.113.1", ports: http: port: 80, backends: {a: address
 	now := time.Now()
 	calm := func() *status.Status {
 		return &status.Status{
-			Host: "gw", Time: now, Sources: []string{"file:///lb"}, Applied: &status.Commit{Commit: commit},
+			Host: "gw", Time: now, Sources: []string{"file:///lb"}, Applied: &model.Commit{Commit: commit},
 			Services: []status.Service{{Name: "web", Frontend: "tcp 203.0.113.1:80", Quorum: true, Backends: []status.Backend{
 				{Name: "a", Address: netip.MustParseAddrPort("10.1.0.1:80"), Weight: 10},
 				{Name: "b", Address: netip.MustParseAddrPort("10.1.0.2:80"), Weight: 10},
@@ -52,13 +50,13 @@ services: web: {vip: "203.0.113.1", ports: http: port: 80, backends: {a: address
 		}
 	}
 	troubled, then := calm(), now.Add(-time.Minute)
-	troubled.Applied = &status.Commit{Commit: strings.Repeat("a", 40), Subject: "Older"}
-	troubled.Rejected = &status.Rejection{Commit: status.Commit{Commit: "files-1"}, Reason: "bad \x1b[2J"}
-	troubled.Hold = &state.Hold{Reason: "incident", Since: then}
-	troubled.Drains = []serving.Drain{{Service: "web", Backend: "b", Reason: "new disk", Since: then}}
-	troubled.Drift = &status.Drift{Time: then, Count: 2, Operations: []string{"add service tcp 203.0.113.1:80: wlc", "add service tcp 203.0.113.1:8080: wlc"}}
+	troubled.Applied = &model.Commit{Commit: strings.Repeat("a", 40), Subject: "Older"}
+	troubled.Rejected = &model.Rejection{Commit: model.Commit{Commit: "files-1"}, Reason: "bad \x1b[2J"}
+	troubled.Hold = &model.Hold{Reason: "incident", Since: then}
+	troubled.Drains = []model.Drain{{Service: "web", Backend: "b", Reason: "new disk", Since: then}}
+	troubled.Drift = &model.Drift{Time: then, Count: 2, Operations: []string{"add service tcp 203.0.113.1:80: wlc", "add service tcp 203.0.113.1:8080: wlc"}}
 	troubled.Services[0].Quorum = false
-	troubled.Services[0].Backends[0].Health = &health.Status{State: health.Down, Since: then, LastError: "connection refused"}
+	troubled.Services[0].Backends[0].Health = &model.CheckStatus{State: model.Down, Since: then, LastError: "connection refused"}
 	troubled.Services[0].Backends[1].Drained, troubled.Services[0].Backends[1].Weight = true, 3
 
 	for name, test := range map[string]struct {

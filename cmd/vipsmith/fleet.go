@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/vipsmith/vipsmith/internal/compile"
-	"github.com/vipsmith/vipsmith/internal/fleet"
-	"github.com/vipsmith/vipsmith/internal/prose"
+	"github.com/vipsmith/vipsmith/internal/status/fleet"
+	"github.com/vipsmith/vipsmith/internal/text/prose"
 )
 
 // fleetFlags are those of "status --fleet".

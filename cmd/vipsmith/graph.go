@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vipsmith/vipsmith/internal/graph"
+	"github.com/vipsmith/vipsmith/internal/cli/graph"
 )
 
 func newGraphCommand() *cobra.Command {

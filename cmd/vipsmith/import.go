@@ -15,11 +15,11 @@ import (
 
 	"github.com/vipsmith/vipsmith/agent"
 	"github.com/vipsmith/vipsmith/internal/compile"
-	"github.com/vipsmith/vipsmith/internal/importer/clusterf"
-	"github.com/vipsmith/vipsmith/internal/importer/draft"
-	"github.com/vipsmith/vipsmith/internal/importer/ipvsadm"
-	"github.com/vipsmith/vipsmith/internal/importer/keepalived"
-	"github.com/vipsmith/vipsmith/internal/importer/openyurt"
+	"github.com/vipsmith/vipsmith/internal/convert/clusterf"
+	"github.com/vipsmith/vipsmith/internal/convert/draft"
+	"github.com/vipsmith/vipsmith/internal/convert/ipvsadm"
+	"github.com/vipsmith/vipsmith/internal/convert/keepalived"
+	"github.com/vipsmith/vipsmith/internal/convert/openyurt"
 )
 
 type importFlags struct {

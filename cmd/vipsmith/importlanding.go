@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 
 	"github.com/vipsmith/vipsmith/internal/compile"
-	"github.com/vipsmith/vipsmith/internal/importer/draft"
-	"github.com/vipsmith/vipsmith/internal/sandbox"
+	"github.com/vipsmith/vipsmith/internal/compile/sandbox"
+	"github.com/vipsmith/vipsmith/internal/convert/draft"
 )
 
 // checkLanding compares an import with the layers that it is about to join, if it is known where it goes.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vipsmith/vipsmith/internal/atomicfile"
+	"github.com/vipsmith/vipsmith/internal/system/atomicfile"
 	"github.com/vipsmith/vipsmith/schema"
 )
 

@@ -11,8 +11,8 @@ import (
 
 	"github.com/vipsmith/vipsmith/agent"
 	"github.com/vipsmith/vipsmith/alloc"
+	"github.com/vipsmith/vipsmith/internal/cli/review"
 	"github.com/vipsmith/vipsmith/internal/compile"
-	"github.com/vipsmith/vipsmith/internal/review"
 	"github.com/vipsmith/vipsmith/internal/source"
 )
 
@@ -82,7 +82,7 @@ func (f *planFlags) run(ctx context.Context, w *workspace) error {
 // baseOfPlan steps back from an invalid base, as the hosts never left the last
 // valid commit before it.
 func baseOfPlan(ctx context.Context, w *workspace, ref string) (review.Base, error) {
-	const mostStepsBack = 10
+	const maxStepsBack = 10
 	base := review.Base{Ref: ref, Values: alloc.Recorded(&alloc.Lock{})}
 	snapshot, err := w.Base(ctx, ref)
 	if errors.Is(err, source.ErrAbsent) {
@@ -93,7 +93,7 @@ func baseOfPlan(ctx context.Context, w *workspace, ref string) (review.Base, err
 	}
 	base.Commit, base.Subject = snapshot.Commit, snapshot.Subject
 	var fault error
-	for step := 0; err == nil && step <= mostStepsBack; step++ {
+	for step := 0; err == nil && step <= maxStepsBack; step++ {
 		var sources *compile.Sources
 		if sources, err = compile.ReadFleet(w.withRepository(snapshot)); err != nil {
 			return base, err

@@ -10,7 +10,7 @@ import (
 
 	"github.com/vipsmith/vipsmith/agent"
 	"github.com/vipsmith/vipsmith/internal/kube"
-	"github.com/vipsmith/vipsmith/internal/publish"
+	"github.com/vipsmith/vipsmith/internal/kube/publish"
 )
 
 type publishFlags struct {

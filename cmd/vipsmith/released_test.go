@@ -14,12 +14,12 @@ import (
 	"cuelang.org/go/cue/parser"
 	"github.com/spf13/pflag"
 
-	"github.com/vipsmith/vipsmith/internal/doctor"
-	"github.com/vipsmith/vipsmith/internal/explain"
-	"github.com/vipsmith/vipsmith/internal/fleet"
-	"github.com/vipsmith/vipsmith/internal/released"
-	"github.com/vipsmith/vipsmith/internal/review"
+	"github.com/vipsmith/vipsmith/internal/cli/doctor"
+	"github.com/vipsmith/vipsmith/internal/cli/explain"
+	"github.com/vipsmith/vipsmith/internal/cli/review"
 	"github.com/vipsmith/vipsmith/internal/status"
+	"github.com/vipsmith/vipsmith/internal/status/fleet"
+	"github.com/vipsmith/vipsmith/internal/testkit/released"
 	"github.com/vipsmith/vipsmith/render"
 	"github.com/vipsmith/vipsmith/schema"
 )

@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/vipsmith/vipsmith/internal/cli/outdir"
 	"github.com/vipsmith/vipsmith/internal/compile"
-	"github.com/vipsmith/vipsmith/internal/keepalived"
-	"github.com/vipsmith/vipsmith/internal/outdir"
-	"github.com/vipsmith/vipsmith/internal/prose"
+	"github.com/vipsmith/vipsmith/internal/convert/keepalivedconf"
+	"github.com/vipsmith/vipsmith/internal/text/prose"
 )
 
 func newRenderCommand() *cobra.Command {
@@ -94,7 +94,7 @@ func renderHost(ctx context.Context, w *workspace, host, format, checkDir string
 		text = plan.JSON()
 	case "keepalived":
 		var losses []string
-		text, losses = keepalived.Config(plan, checkDir)
+		text, losses = keepalivedconf.Config(plan, checkDir)
 		if closed := plan.ClosedVIPs(); len(closed) > 0 {
 			warn("keepalived lets the host's own programs answer on %s that the agent closes: use your firewall", prose.Count(len(closed), "VIP"))
 		}

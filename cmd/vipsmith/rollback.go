@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vipsmith/vipsmith/internal/control"
+	"github.com/vipsmith/vipsmith/internal/model"
 )
 
 func newRollbackCommand() *cobra.Command {
@@ -18,6 +18,6 @@ that gave it another plan. It stays there until a new commit arrives, or
 		Args: cobra.MaximumNArgs(1),
 	}
 	return newRemote(command, usualTimeout, func(ctx context.Context, r *remote, args []string) error {
-		return r.tell(ctx, control.Request{Command: control.Rollback, Commit: append(args, "")[0]})
+		return r.tell(ctx, model.Request{Command: model.RollbackCommand, Commit: append(args, "")[0]})
 	})
 }

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/vipsmith/vipsmith/internal/compile"
+	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/internal/source"
-	"github.com/vipsmith/vipsmith/internal/status"
 )
 
 // moveTo puts a revision in the first source's place, and returns its hash. It
@@ -23,7 +23,7 @@ func (w *workspace) moveTo(ctx context.Context, revision string) (string, error)
 	case err == nil:
 		w.snapshots[0] = snapshot
 		return snapshot.Commit, nil
-	case !status.IsHash(revision):
+	case !model.IsHash(revision):
 		return "", fmt.Errorf("--wait: %w", err)
 	case len(w.snapshots) == 1:
 		warn("%s does not have commit %s, so a gateway that it adds is not asked", w.snapshots[0].Name, revision)
@@ -31,8 +31,8 @@ func (w *workspace) moveTo(ctx context.Context, revision string) (string, error)
 	return strings.ToLower(revision), nil
 }
 
-// mostStepsBack bounds the search for a valid commit.
-const mostStepsBack = 20
+// maxStepsBack bounds the search for a valid commit.
+const maxStepsBack = 20
 
 // rosterOf finds the gateways even in an invalid topology, which is when the
 // fleet most needs a look. A roster that comes with an error may lack some.
@@ -48,13 +48,13 @@ func rosterOf(ctx context.Context, w *workspace) (*compile.Roster, error) {
 	if _, invalid := errors.AsType[*compile.InvalidError](failure); !invalid {
 		return partial, failure
 	}
-	for step := range mostStepsBack {
+	for step := range maxStepsBack {
 		snapshot, err := w.Base(ctx, fmt.Sprint(cmp.Or(w.snapshots[0].Commit, "HEAD"), "~", step))
 		if err != nil {
 			break
 		}
 		if roster, err := read(snapshot); err == nil {
-			warn(`the topology is invalid (see "vipsmith check"), so these are the gateways of commit %s`, status.Commit{Commit: snapshot.Commit}.Short())
+			warn(`the topology is invalid (see "vipsmith check"), so these are the gateways of commit %s`, model.Commit{Commit: snapshot.Commit}.Short())
 			return roster, nil
 		}
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/vipsmith/vipsmith/internal/doctor"
-	"github.com/vipsmith/vipsmith/internal/envfile"
+	"github.com/vipsmith/vipsmith/internal/cli/doctor"
+	"github.com/vipsmith/vipsmith/internal/cli/envfile"
 )
 
 // settingsFile gives the agent's flags the values of the service's environment file.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vipsmith/vipsmith/internal/control"
+	"github.com/vipsmith/vipsmith/internal/model"
 )
 
 func newStatusCommand() *cobra.Command {
@@ -33,7 +33,7 @@ with the names of those that lag or refused it.`,
 		if err := f.refuseWithoutFleet(); err != nil {
 			return err
 		}
-		reply, err := r.ask(ctx, control.Request{Command: control.Status})
+		reply, err := r.ask(ctx, model.Request{Command: model.StatusCommand})
 		if err != nil {
 			return err
 		}

@@ -7,8 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vipsmith/vipsmith/internal/control"
-	"github.com/vipsmith/vipsmith/internal/status"
+	"github.com/vipsmith/vipsmith/internal/model"
 )
 
 func newSyncCommand() *cobra.Command {
@@ -23,12 +22,12 @@ as soon as that one is rejected or held.`,
 	}
 	commit := command.Flags().String("wait", "", "the `COMMIT` to wait for")
 	return newRemote(command, usualTimeout, func(ctx context.Context, r *remote, _ []string) error {
-		if *commit != "" && !status.IsHash(*commit) {
+		if *commit != "" && !model.IsHash(*commit) {
 			return usageErrorf("--wait %q: give a commit's hash, of 4 to 40 digits", *commit)
 		}
 		var obstacle error
 		for {
-			reply, err := r.ask(ctx, control.Request{Command: control.Sync, Commit: *commit})
+			reply, err := r.ask(ctx, model.Request{Command: model.SyncCommand, Commit: *commit})
 			if waiting := reply.Waiting && *commit != ""; waiting {
 				obstacle = err
 			} else if ctx.Err() == nil || obstacle == nil || err == nil {

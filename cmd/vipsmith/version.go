@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vipsmith/vipsmith/internal/build"
+	"github.com/vipsmith/vipsmith/internal/system/build"
 )
 
 func newVersionCommand() *cobra.Command {

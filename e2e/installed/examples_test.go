@@ -9,7 +9,7 @@ import (
 
 	"github.com/vipsmith/vipsmith/alloc"
 	"github.com/vipsmith/vipsmith/internal/compile"
-	"github.com/vipsmith/vipsmith/internal/sandbox"
+	"github.com/vipsmith/vipsmith/internal/compile/sandbox"
 	"github.com/vipsmith/vipsmith/internal/source"
 )
 

@@ -15,7 +15,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/vipsmith/vipsmith/internal/lab"
+	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 )
 
 // site is what the tutorial asks its reader to bring.

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vipsmith/vipsmith/internal/lab"
+	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 )
 
 // The stages share their machines, which take an emulated guest long to set up.

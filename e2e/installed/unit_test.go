@@ -5,7 +5,7 @@ package installed
 import (
 	"strings"
 
-	"github.com/vipsmith/vipsmith/internal/lab"
+	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 )
 
 const property = "systemctl show vipsmith --value --property "

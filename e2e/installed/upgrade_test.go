@@ -12,9 +12,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/vipsmith/vipsmith/internal/lab"
+	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/internal/status"
-	"github.com/vipsmith/vipsmith/internal/vrrp"
+	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 )
 
 func (s *site) checkUpgradeAndRemoval() {
@@ -59,7 +59,7 @@ func (s *site) checkRestartRaisesNoAlert(m *lab.Machine) {
 
 func (s *site) awaitMaster(m *lab.Machine) {
 	lab.Eventually(s.t, func() error {
-		if routers := s.awaitConverged(m).Routers; slices.ContainsFunc(routers, func(r status.Router) bool { return r.Role != vrrp.Master }) {
+		if routers := s.awaitConverged(m).Routers; slices.ContainsFunc(routers, func(r status.Router) bool { return r.Role != model.Master }) {
 			return fmt.Errorf("%s is not the master of all: %+v", m.Name, routers)
 		}
 		return nil

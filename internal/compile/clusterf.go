@@ -4,7 +4,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/vipsmith/vipsmith/internal/importer/clusterf"
+	"github.com/vipsmith/vipsmith/internal/convert/clusterf"
 	"github.com/vipsmith/vipsmith/internal/source"
 	"github.com/vipsmith/vipsmith/topology"
 )

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/vipsmith/vipsmith/alloc"
-	"github.com/vipsmith/vipsmith/internal/sandbox"
-	"github.com/vipsmith/vipsmith/internal/spell"
+	"github.com/vipsmith/vipsmith/internal/compile/sandbox"
+	"github.com/vipsmith/vipsmith/internal/text/spell"
 	"github.com/vipsmith/vipsmith/render"
 	"github.com/vipsmith/vipsmith/topology"
 )

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/vipsmith/vipsmith/internal/literal"
-	"github.com/vipsmith/vipsmith/internal/sandbox"
+	"github.com/vipsmith/vipsmith/internal/compile/literal"
+	"github.com/vipsmith/vipsmith/internal/compile/sandbox"
 	"github.com/vipsmith/vipsmith/schema"
 	"github.com/vipsmith/vipsmith/topology"
 )

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"github.com/vipsmith/vipsmith/internal/sandbox"
+	"github.com/vipsmith/vipsmith/internal/compile/sandbox"
 	"github.com/vipsmith/vipsmith/internal/source"
 )
 

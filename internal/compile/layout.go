@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/vipsmith/vipsmith/internal/textfile"
+	"github.com/vipsmith/vipsmith/internal/text/textfile"
 	"github.com/vipsmith/vipsmith/schema"
 	"github.com/vipsmith/vipsmith/topology"
 )

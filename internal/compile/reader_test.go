@@ -3,8 +3,8 @@ package compile
 import (
 	"testing"
 
-	"github.com/vipsmith/vipsmith/internal/gittest"
 	"github.com/vipsmith/vipsmith/internal/source"
+	"github.com/vipsmith/vipsmith/internal/testkit/gittest"
 )
 
 func TestAReaderGivesWhatAFreshReadingGives(t *testing.T) {

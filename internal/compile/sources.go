@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/vipsmith/vipsmith/alloc"
-	"github.com/vipsmith/vipsmith/internal/importer/clusterf"
+	"github.com/vipsmith/vipsmith/internal/convert/clusterf"
 	"github.com/vipsmith/vipsmith/internal/source"
 	"github.com/vipsmith/vipsmith/schema"
 	"github.com/vipsmith/vipsmith/topology"

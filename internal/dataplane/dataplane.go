@@ -1,17 +1,17 @@
-// Package dataplane makes a host's kernel hold what is asked for: IPVS services,
-// static VIPs, packet rules, sysctls and the connection-sync daemon. It records a
-// thing as its own before it creates it, and deletes nothing else.
+// Package dataplane makes a host's kernel hold what the engine asks for: IPVS services,
+// packet rules, sysctls and the connection-sync daemon. It removes only what is in the
+// record of what the agent owns.
 package dataplane
 
 import (
 	"context"
 	"errors"
-	"fmt"
+	"maps"
+	"net/netip"
 	"slices"
 
-	"github.com/vipsmith/vipsmith/internal/kernel"
-	"github.com/vipsmith/vipsmith/internal/state"
-	"github.com/vipsmith/vipsmith/reconcile"
+	"github.com/vipsmith/vipsmith/internal/dataplane/kernel"
+	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/render"
 	"github.com/vipsmith/vipsmith/topology"
 )
@@ -30,261 +30,137 @@ type Options struct {
 type Dataplane struct {
 	options Options
 	network *kernel.Network
-	// ipvs is nil until the kernel has IPVS. Floating addresses need none.
-	ipvs *kernel.IPVS
+	table   Table
+	// owned is shared with the announcers.
+	owned *model.Owned
 
-	dir      *state.Dir
-	owned    state.Owned
-	services map[render.Frontend]bool
-	// unsaved means that the record on disk is out of date.
-	unsaved bool
-
-	// table is what the kernel holds, as last read or written.
-	table        render.Table
-	tableIsKnown bool
-	// refused holds the operations that failed last time.
-	refused map[reconcile.Operation]bool
-
+	plan     *render.HostPlan
+	services map[render.Frontend]model.ServiceState
+	// links are as of the last resync, and needs what the services ask of the host by them.
+	links *Links
+	needs needs
 	rules packetRules
-	// upgraded says that the record and the plan may be those of an earlier release.
-	upgraded bool
 	// guarded are the families that the host forwards only for us. This process has turned some on.
 	guarded  []topology.Family
 	turnedOn map[topology.Family]bool
-	// withheldForwarding says that forwarding stays off for want of its guard.
-	withheldForwarding bool
-	// paths are as last applied, and nil before that.
-	paths        map[render.Frontend]flowPath
-	recheckFlows bool
+	// paths are those of the UDP services, and nil before the first Update.
+	paths map[render.Frontend]flowPath
+	// host is what the last resync found.
+	host model.Updated
 }
 
-// Open checks that the process may manage the network.
-func Open(options Options) (*Dataplane, error) {
-	network, err := kernel.OpenNetwork("")
-	if err != nil {
-		return nil, err
-	}
-	d := &Dataplane{options: options, network: network, turnedOn: map[topology.Family]bool{}}
+// New checks that the process may manage the network.
+func New(options Options, network *kernel.Network, owned *model.Owned) (*Dataplane, error) {
 	if !kernel.MayManageNetwork() {
-		d.Close()
 		return nil, kernel.ErrNoPrivilege
 	}
-	if err := d.openIPVS(); err != nil && !errors.Is(err, kernel.ErrNoIPVS) {
-		d.Close()
+	d := &Dataplane{
+		options: options, network: network, owned: owned,
+		services: map[render.Frontend]model.ServiceState{}, links: &Links{}, needs: needs{}, turnedOn: map[topology.Family]bool{},
+	}
+	if _, err := d.table.open(); err != nil && !errors.Is(err, kernel.ErrNoIPVS) {
 		return nil, err
 	}
 	return d, nil
 }
 
-func (d *Dataplane) openIPVS() (err error) {
-	if d.ipvs == nil {
-		d.ipvs, err = kernel.Open("")
-	}
-	return err
-}
-
 // Close leaves the kernel as it is.
 func (d *Dataplane) Close() {
 	d.rules.watch.Close()
-	_ = d.network.Close()
-	if d.ipvs != nil {
-		_ = d.ipvs.Close()
+	d.table.Close()
+}
+
+// Read reads some services, or all.
+func (d *Dataplane) Read(ctx context.Context, read model.Read) model.TableRead {
+	return d.table.Read(ctx, read)
+}
+
+// ReadTraffic reads the counters of some services.
+func (d *Dataplane) ReadTraffic(ctx context.Context, read model.ReadTraffic) model.TrafficRead {
+	traffic, err := d.table.Traffic(ctx, read.Frontends...)
+	return model.TrafficRead{ReadTraffic: read, Traffic: traffic, Err: err}
+}
+
+// Update makes the kernel follow some services. It looks at the rest of the host only if it is
+// asked to, or if they now need something else of it. One failure does not stop the rest.
+func (d *Dataplane) Update(ctx context.Context, update model.Update) (result model.Updated) {
+	d.plan = update.Plan
+	resync := update.Resync
+	for _, service := range update.Services {
+		resync = d.replace(service, resync) || resync
 	}
-}
-
-// Keep gives the dataplane its record, and the place to save it.
-func (d *Dataplane) Keep(dir *state.Dir, saved *state.Saved) {
-	owned := *saved.Owned
-	d.dir, d.upgraded = dir, saved.IsUpgraded()
-	owned.Complete = !d.upgraded
-	d.setOwned(owned)
-}
-
-// EndUpgrade says that the plan comes from this release, and so tells which VIPs
-// are open. It reports whether that is news, which the next thorough Apply acts on.
-func (d *Dataplane) EndUpgrade() (news bool) {
-	news, d.upgraded = d.upgraded, false
-	if news {
-		d.amend(func(owned *state.Owned) { owned.Complete = true })
-	}
-	return news
-}
-
-func (d *Dataplane) setOwned(owned state.Owned) {
-	d.owned, d.services = owned, make(map[render.Frontend]bool, len(owned.Services))
-	for _, frontend := range owned.Services {
-		d.services[frontend] = true
-	}
-}
-
-// Owns reports whether an IPVS service is in the record.
-func (d *Dataplane) Owns(frontend render.Frontend) bool { return d.services[frontend] }
-
-// Ownership returns Owns as it stands now, for use by any goroutine.
-func (d *Dataplane) Ownership() func(render.Frontend) bool {
-	services := d.services
-	return func(frontend render.Frontend) bool { return services[frontend] }
-}
-
-// claim adds to the record. Unless it succeeds, the thing must not be created.
-func (d *Dataplane) claim(add func(*state.Owned)) error {
-	if d.options.DryRun {
-		return nil
-	}
-	owned := d.owned
-	add(&owned)
-	if err := d.dir.Save(&owned); err != nil {
-		return err
-	}
-	d.setOwned(owned)
-	d.unsaved = false
-	return nil
-}
-
-// amend changes the record at once, even if the disk is full. Apply saves it.
-func (d *Dataplane) amend(change func(*state.Owned)) {
-	if !d.options.DryRun {
-		owned := d.owned
-		change(&owned)
-		d.setOwned(owned)
-		d.unsaved = true
-	}
-}
-
-func (d *Dataplane) unclaimed(plan *render.HostPlan) (missing []render.Frontend) {
-	for i := range plan.Services {
-		if frontend := plan.Services[i].Frontend; !d.services[frontend] {
-			missing = append(missing, frontend)
-		}
-	}
-	return missing
-}
-
-func (d *Dataplane) claimServices(plan *render.HostPlan) error {
-	missing := d.unclaimed(plan)
-	if len(missing) == 0 {
-		return nil
-	}
-	return d.claim(func(owned *state.Owned) { owned.Services = slices.Concat(owned.Services, missing) })
-}
-
-// Adopt records all that a plan names as ours, and creates none of it.
-func (d *Dataplane) Adopt(ctx context.Context, plan *render.HostPlan) {
-	addresses, _ := d.placed(ctx, plan, plan.Addresses)
-	leases, _ := d.placed(ctx, plan, vipsOfRouters(plan))
-	daemons, _ := d.wantedSync(plan)
-	d.amend(func(owned *state.Owned) {
-		owned.Services = slices.Concat(owned.Services, d.unclaimed(plan))
-		owned.Addresses, owned.Leases = union(owned.Addresses, addresses), union(owned.Leases, leases)
-		owned.SyncDaemons = union(owned.SyncDaemons, daemons)
-		owned.Firewall = owned.Firewall || len(plan.Services) > 0
-	})
-}
-
-// Resave makes the next Apply write the record again.
-func (d *Dataplane) Resave() { d.unsaved = !d.options.DryRun }
-
-// HasIPVS reports whether the kernel had IPVS at the last reading.
-func (d *Dataplane) HasIPVS() bool { return d.ipvs != nil }
-
-// VIPs lists the addresses in the record.
-func (d *Dataplane) VIPs() []render.Address { return slices.Concat(d.owned.Addresses, d.owned.Leases) }
-
-// Report is the outcome of one Apply.
-type Report struct {
-	// Changes were made or, in a dry run, are due.
-	Changes []fmt.Stringer
-	// Safeguards are like Changes, for the rules that carry no service's traffic. They
-	// are kept apart, so that a table which is adopted as it is counts as unchanged.
-	Safeguards []string
-	// Settings are the sysctls that were changed.
-	Settings []string
-	// Failures keep the host from converging. Warnings do not.
-	Failures []error
-	Warnings []string
-	// Stale means that the table was not as last read, and has been read anew.
-	Stale bool
-	// NoSNAT and NoForwarding mean that the services which need them lack them.
-	NoSNAT, NoForwarding bool
-}
-
-// Carries reports whether the host has what a service's traffic needs beside IPVS.
-func (r *Report) Carries(service *render.Service) bool {
-	translates := slices.ContainsFunc(service.Backends, func(b render.Backend) bool { return b.Method == topology.MethodNAT })
-	return !translates || (!r.NoForwarding && (!service.SNAT || !r.NoSNAT))
-}
-
-type change string
-
-func (c change) String() string { return string(c) }
-
-func (r *Report) fail(err error) {
-	if err != nil {
-		r.Failures = append(r.Failures, err)
-	}
-}
-
-// record notes each operation as a change or as a failure.
-func record[O any, P interface {
-	*O
-	fmt.Stringer
-}](r *Report, operations []O, err error) {
-	failures := kernel.Failures(err)
-	if err != nil && len(failures) == 0 {
-		r.fail(err)
-		return
-	}
-	r.Changes = slices.Grow(r.Changes, len(operations))
-	for i := range operations {
-		if len(failures) > 0 && failures[0].Index == i {
-			r.fail(failures[0])
-			failures = failures[1:]
-		} else {
-			r.Changes = append(r.Changes, P(&operations[i]))
-		}
-	}
-}
-
-// Apply makes the kernel hold a table, which is some state of the plan. Only a
-// thorough call also looks after what depends on the plan alone. One failure
-// does not stop the rest.
-func (d *Dataplane) Apply(ctx context.Context, plan *render.HostPlan, table render.Table, thorough bool) *Report {
-	report := &Report{}
-	var daemons []kernel.SyncDaemon
+	var daemons []model.SyncDaemon
 	var syncErr error
-	if thorough {
+	if resync {
+		d.host = model.Updated{}
+		if update.Cleanup {
+			d.endForwarding(ctx, update, &result.Outcome)
+		}
+		d.host.Fail(d.survey(ctx, update.Upgraded))
 		// A sync daemon and a destination of the other family exclude each other.
-		daemons, syncErr = d.wantedSync(plan)
-		d.stopUnwantedSync(ctx, daemons, report)
-	}
-	failures := len(report.Failures)
-	if thorough {
-		report.fail(d.claimForwarding(ctx, plan))
-		report.fail(d.planRules(ctx, plan, table))
+		daemons, syncErr = d.wantedSync(d.plan, d.needs)
+		d.stopUnwantedSync(ctx, daemons, &result.Outcome)
 	}
 	// The rules come first: a connection that started without source NAT would
 	// never get its replies, and a VIP must be closed before the host holds it.
-	rules := d.rulesFor(plan, table)
-	early := rules
-	if thorough {
-		early.Closed = append(slices.Clip(rules.Closed), d.stillHeld(plan)...)
+	repaired := d.applyRules(ctx, resync, &result.Outcome)
+	if resync {
+		d.applySysctls(ctx, update.SavedForwarding, &result.Outcome)
 	}
-	d.applyRules(ctx, early, thorough, report)
-	report.NoSNAT = d.rules.failed
-	if thorough {
-		d.applySysctls(ctx, plan, len(report.Failures) == failures, report)
+	result.Refused = d.table.apply(ctx, update.Operations, d.options.DryRun)
+	if resync {
+		d.startSync(ctx, daemons, syncErr, &result.Outcome)
 	}
-	report.NoForwarding = d.withheldForwarding
-	d.applyTable(ctx, plan, table, report)
-	if thorough {
-		d.applyAddresses(ctx, plan, report)
-		d.applyLeases(ctx, plan, report)
-		d.applyRules(ctx, rules, false, report)
-		d.startSync(ctx, daemons, syncErr, report)
+	d.forgetStaleFlows(update, update.NewVIPs || repaired, &result.Outcome)
+
+	result.Failures, result.Warnings = slices.Clone(d.host.Failures), append(result.Warnings, d.host.Warnings...)
+	result.Fail(d.rules.err)
+	result.NoSNAT, result.NoForwarding, result.AwaitsSave, result.Owned = d.rules.err != nil, d.host.NoForwarding, d.host.AwaitsSave, *d.owned
+	return result
+}
+
+// replace reports whether the host's needs have changed. A resync counts all anew anyway.
+func (d *Dataplane) replace(service model.ServiceState, resync bool) (changed bool) {
+	old := d.services[service.Frontend]
+	delete(d.services, service.Frontend)
+	if service.Planned != nil || service.Table != nil {
+		d.services[service.Frontend] = service
 	}
-	d.forgetStaleFlows(plan, report)
-	if d.unsaved {
-		report.fail(d.claim(func(*state.Owned) {}))
+	if resync {
+		return false
 	}
-	return report
+	d.rules.set.Add(d.rulesOf(service), 1)
+	d.rules.set.Add(d.rulesOf(old), -1)
+	gained, lost := d.needs.add(d.links, service.Planned, 1), d.needs.add(d.links, old.Planned, -1)
+	return gained || lost
+}
+
+// survey reads the host's links, and works out anew all that depends on them.
+func (d *Dataplane) survey(ctx context.Context, isUpgraded bool) error {
+	links, err := ReadLinks(ctx, d.network)
+	if err == nil {
+		d.links = links
+	}
+	d.needs = needs{}
+	for _, service := range d.services {
+		d.needs.add(d.links, service.Planned, 1)
+	}
+	d.claimForwarding(ctx, isUpgraded)
+	if len(d.guarded) > 0 && err == nil {
+		err = d.links.ReadRoutes(ctx, d.network)
+	}
+	d.planRules(isUpgraded && !d.options.DryRun)
+	return err
+}
+
+// VIPs returns those of a plan, and those that the host may still hold of the last one.
+func (d *Dataplane) VIPs(ctx context.Context, plan *render.HostPlan) map[netip.Addr]bool {
+	links, err := ReadLinks(ctx, d.network)
+	if err != nil {
+		// Update reports that. Until then, only the plan tells the host's own addresses.
+		links = &Links{}
+	}
+	vips := model.SetOf(links.VIPs(plan))
+	maps.Copy(vips, model.IPs(d.owned.VIPs()))
+	return vips
 }

@@ -2,161 +2,140 @@ package dataplane
 
 import (
 	"context"
-	"maps"
 	"net/netip"
-	"reflect"
 	"slices"
 
-	"github.com/vipsmith/vipsmith/internal/firewall"
-	"github.com/vipsmith/vipsmith/internal/state"
+	"github.com/vipsmith/vipsmith/internal/dataplane/firewall"
+	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/render"
 	"github.com/vipsmith/vipsmith/topology"
 )
 
 // packetRules is what the dataplane remembers of its nftables table.
 type packetRules struct {
-	// planned is the part that no change of health alters, and applied the whole as last written.
-	planned, applied firewall.Rules
-	// links is nil until a plan has needed them.
-	links *Links
-	// failed says that the last write did, and drifted that the table has differed since.
-	failed, drifted bool
-	watch           firewall.Watch
+	set firewall.Set
+	// closed are the VIPs that are, and public the links that are guarded.
+	closed []netip.Addr
+	public []string
+	// err is that of the last write. drifted says that the table has differed since.
+	err     error
+	drifted bool
+	watch   firewall.Watch
 }
 
-func masqueradedFrontends(plan *render.HostPlan) map[render.Frontend]bool {
-	masqueraded := map[render.Frontend]bool{}
-	for i := range plan.Services {
-		if plan.Services[i].SNAT {
-			masqueraded[plan.Services[i].Frontend] = true
-		}
+func (d *Dataplane) planRules(leavesOpen bool) {
+	r := &d.rules
+	// A VIP that the plan has dropped stays closed for as long as the host may hold it.
+	held, planned := model.IPs(d.owned.VIPs()), model.IPs(d.plan.Announced())
+	r.closed, r.public = slices.DeleteFunc(r.closed, func(vip netip.Addr) bool { return !held[vip] || planned[vip] }), nil
+	if !leavesOpen {
+		r.closed = append(r.closed, d.links.Closed(d.plan)...)
+		slices.SortFunc(r.closed, netip.Addr.Compare)
 	}
-	return masqueraded
+	rules := firewall.Rules{Closed: r.closed}
+	if len(d.guarded) > 0 {
+		r.public = d.links.public(d.plan, d.needs)
+		rules.Guard = firewall.Guard{Families: d.guarded, Links: r.public, VIPs: d.plan.VIPs()}
+	}
+	r.set.Clear()
+	r.set.Add(rules, 1)
+	for _, service := range d.services {
+		r.set.Add(d.rulesOf(service), 1)
+	}
 }
 
-// planRules works out the rules that depend on the plan and on the host's links.
-func (d *Dataplane) planRules(ctx context.Context, plan *render.HostPlan, table render.Table) error {
-	if len(plan.Services)+len(d.guarded) == 0 {
-		d.rules.planned = firewall.Rules{}
-		return nil
-	}
-	links, err := ReadLinks(ctx, d.network)
-	if err != nil {
-		return err
-	}
-	var rules firewall.Rules
-	if !d.upgraded || d.options.DryRun {
-		rules.Closed = links.Closed(plan)
-	}
-	masqueraded, oneSided := masqueradedFrontends(plan), map[render.Frontend]bool{}
-	eachDestination(plan, table, func(frontend render.Frontend, ip netip.Addr, method topology.Method) {
+// rulesOf covers the destinations of the plan, which may be out of the table for
+// now, and those of the table, which may be draining.
+func (d *Dataplane) rulesOf(service model.ServiceState) (rules firewall.Rules) {
+	masquerades := service.Planned != nil && service.Planned.SNAT
+	visit := func(ip netip.Addr, method topology.Method) {
+		translated := method == topology.MethodNAT
 		// A failover shows conntrack only a part of a NAT connection too. A masqueraded
 		// packet that it calls invalid would reach its backend with the wrong source.
-		if method != topology.MethodNAT || !masqueraded[frontend] {
-			oneSided[frontend] = true
+		if rules.OneSided == nil && (!translated || !masquerades) {
+			rules.OneSided = []render.Frontend{service.Frontend}
 		}
-		rules.NoRedirects = rules.NoRedirects || (method == topology.MethodNAT && ip.Is6())
-	})
-	rules.OneSided = slices.SortedFunc(maps.Keys(oneSided), render.Frontend.Compare)
-	if len(d.guarded) > 0 {
-		if err := links.ReadRoutes(ctx, d.network); err != nil {
-			return err
+		rules.NoRedirects = rules.NoRedirects || (translated && ip.Is6())
+		for _, link := range d.links.toward(ip, translated && !masquerades, d.rules.public) {
+			rules.Guard.Backends = append(rules.Guard.Backends, render.Address{IP: ip, Interface: link})
 		}
-		public := links.Public(plan)
-		rules.Guard = firewall.Guard{Families: d.guarded, Links: public, VIPs: plan.VIPs(), Backends: links.backendsOn(public, plan, table)}
 	}
-	d.rules.planned, d.rules.links = rules, links
-	return nil
-}
-
-// rulesFor adds what depends on the table of the moment.
-func (d *Dataplane) rulesFor(plan *render.HostPlan, table render.Table) firewall.Rules {
-	rules, masqueraded := d.rules.planned, masqueradedFrontends(plan)
-	for _, service := range table {
-		if masqueraded[service.Frontend] {
-			rules.Masqueraded = append(rules.Masqueraded, firewall.Pairs(service)...)
+	var planned []render.Backend
+	if service.Planned != nil {
+		planned = service.Planned.Backends
+	}
+	for i := range planned {
+		visit(planned[i].Destination().Addr(), planned[i].Method)
+	}
+	if service.Table == nil {
+		return rules
+	}
+	for i, destination := range service.Table.Destinations {
+		if i >= len(planned) || planned[i].Destination() != destination.Address || planned[i].Method != destination.Method {
+			visit(destination.Address.Addr(), destination.Method)
 		}
-		if len(rules.Closed) > 0 {
-			rules.Local = append(rules.Local, d.localFrontends(&service)...)
-		}
+		rules.Local = d.appendLocal(rules.Local, service.Frontend, &destination)
+	}
+	if masquerades {
+		rules.Masqueraded = firewall.Pairs(*service.Table)
 	}
 	return rules
 }
 
-// localFrontends lists what a service's packets look like when IPVS hands them to this host.
-func (d *Dataplane) localFrontends(service *render.VirtualService) (local []render.Frontend) {
-	for _, destination := range service.Destinations {
-		_, isVIP := slices.BinarySearchFunc(d.rules.planned.Closed, destination.Address.Addr(), netip.Addr.Compare)
-		frontend, translated := service.Frontend, destination.Method == topology.MethodNAT
-		if translated && frontend.Mark == 0 {
-			frontend.Address = destination.Address
-		}
-		if isVIP || (!translated && d.rules.links.isLocal(destination.Address.Addr())) {
-			local = append(local, frontend)
-		}
+// appendLocal adds what a service's packets look like, if IPVS hands them to this host.
+func (d *Dataplane) appendLocal(local []render.Frontend, frontend render.Frontend, destination *render.Destination) []render.Frontend {
+	_, isVIP := slices.BinarySearchFunc(d.rules.closed, destination.Address.Addr(), netip.Addr.Compare)
+	translated := destination.Method == topology.MethodNAT
+	if translated && frontend.Mark == 0 {
+		frontend.Address = destination.Address
+	}
+	if isVIP || (!translated && d.links.isLocal(destination.Address.Addr())) {
+		return append(local, frontend)
 	}
 	return local
 }
 
-// stillHeld lists the closed VIPs that the plan has dropped, and the host has yet to.
-func (d *Dataplane) stillHeld(plan *render.HostPlan) []netip.Addr {
-	held, planned := ipsOf(d.VIPs()), ipsOf(slices.Concat(plan.Addresses, vipsOfRouters(plan)))
-	return slices.DeleteFunc(slices.Clone(d.rules.applied.Closed), func(vip netip.Addr) bool { return !held[vip] || planned[vip] })
-}
-
-// applyRules leaves the table unread if it must still hold these rules. A thorough
-// call also tries again after a failure, and looks whether anyone has written since.
-func (d *Dataplane) applyRules(ctx context.Context, rules firewall.Rules, thorough bool, report *Report) {
-	if reflect.DeepEqual(rules, d.rules.applied) && (!thorough || d.rulesHold()) {
-		return
-	}
-	done, err := d.writeRules(ctx, rules)
-	report.fail(err)
-	repaired := !rules.IsEmpty() && !d.options.DryRun && reflect.DeepEqual(rules, d.rules.applied)
-	masquerades := len(rules.Masqueraded)+len(d.rules.applied.Masqueraded) > 0
-	d.rules.applied, d.rules.failed, d.rules.drifted = rules, err != nil, false
-	if done == (firewall.Change{}) {
-		return
-	}
-	if masquerades || repaired {
-		report.Changes = append(report.Changes, done)
-	} else {
-		report.Safeguards = append(report.Safeguards, done.String())
-	}
-	if masquerades && (done.Action != firewall.Update || repaired) {
-		d.RecheckFlows()
-	}
-}
-
-func (d *Dataplane) rulesHold() bool {
-	return !d.options.DryRun && !d.rules.failed && !d.rules.drifted && !d.rules.applied.IsEmpty() && !d.rules.watch.Changed()
-}
-
-func (d *Dataplane) writeRules(ctx context.Context, rules firewall.Rules) (firewall.Change, error) {
+// applyRules reads the table only if something else may have changed it. It reports whether it put source NAT back.
+func (d *Dataplane) applyRules(ctx context.Context, resync bool, outcome *model.Outcome) (repaired bool) {
+	r, write := &d.rules, firewall.Table{}.Update
 	switch {
-	case rules.IsEmpty() && !d.owned.Firewall:
-		return firewall.Change{}, nil
+	case r.set.IsEmpty() && !d.owned.Firewall:
+		r.err = nil
+		return false
 	case d.options.DryRun:
-		return firewall.Table{}.Diff(ctx, rules)
-	case !d.owned.Firewall:
-		if err := d.claim(func(owned *state.Owned) { owned.Firewall = true }); err != nil {
-			return firewall.Change{}, err
-		}
+		write = firewall.Table{}.Diff
+	case r.err != nil && !resync:
+		return false
+	case r.drifted:
+		write = firewall.Table{}.Apply
 	}
-	done, err := firewall.Table{}.Apply(ctx, rules)
-	if err == nil && rules.IsEmpty() {
-		d.amend(func(owned *state.Owned) { owned.Firewall = false })
+	masquerades, wasDrifted := r.set.Masquerades(), r.drifted
+	done, err := write(ctx, &r.set)
+	r.err, r.drifted = err, false
+	d.owned.Firewall = d.owned.Firewall || !d.options.DryRun
+	if err == nil && r.set.IsEmpty() && !d.options.DryRun {
+		d.owned.Firewall = false
 	}
-	return done, err
+	switch {
+	case done == firewall.Change{}:
+		return false
+	case masquerades || wasDrifted:
+		outcome.Changes = append(outcome.Changes, done.String())
+	default:
+		outcome.Safeguards = append(outcome.Safeguards, done.String())
+	}
+	r.watch.Expect()
+	return masquerades && (done.Action != firewall.Update || wasDrifted)
 }
 
 // RulesDrifted reports whether something else has changed the nftables table. It
-// costs next to nothing unless some table has been written to since the last call.
+// costs next to nothing unless another program has written to some table.
 func (d *Dataplane) RulesDrifted(ctx context.Context) bool {
-	if d.options.DryRun || d.rules.failed || d.rules.applied.IsEmpty() || !d.rules.watch.Changed() {
+	r := &d.rules
+	if d.options.DryRun || r.err != nil || r.set.IsEmpty() || !r.watch.Changed() {
 		return false
 	}
-	due, err := firewall.Table{}.Diff(ctx, d.rules.applied)
-	d.rules.drifted = err != nil || due != firewall.Change{}
-	return d.rules.drifted
+	due, err := firewall.Table{}.Diff(ctx, &r.set)
+	r.drifted = err != nil || due != firewall.Change{}
+	return r.drifted
 }

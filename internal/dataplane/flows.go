@@ -2,12 +2,11 @@ package dataplane
 
 import (
 	"fmt"
-	"maps"
 	"net/netip"
-	"slices"
 
-	"github.com/vipsmith/vipsmith/internal/firewall"
-	"github.com/vipsmith/vipsmith/internal/prose"
+	"github.com/vipsmith/vipsmith/internal/dataplane/firewall"
+	"github.com/vipsmith/vipsmith/internal/model"
+	"github.com/vipsmith/vipsmith/internal/text/prose"
 	"github.com/vipsmith/vipsmith/render"
 	"github.com/vipsmith/vipsmith/topology"
 )
@@ -15,40 +14,39 @@ import (
 // flowPath is what NAT does to the UDP flows of a frontend. It is zero for nothing.
 type flowPath struct{ translated, masqueraded bool }
 
-func udpPaths(plan *render.HostPlan, table render.Table) map[render.Frontend]flowPath {
-	masqueraded, paths := masqueradedFrontends(plan), map[render.Frontend]flowPath{}
-	for _, service := range table {
-		carriesUDP := service.Frontend.Protocol == topology.UDP || service.Frontend.Mark != 0
-		if carriesUDP && slices.ContainsFunc(service.Destinations, func(d render.Destination) bool { return d.Method == topology.MethodNAT }) {
-			paths[service.Frontend] = flowPath{true, masqueraded[service.Frontend]}
+func pathOf(service model.ServiceState) flowPath {
+	carriesUDP := service.Frontend.Protocol == topology.UDP || service.Frontend.Mark != 0
+	if !carriesUDP || service.Table == nil || len(firewall.Pairs(*service.Table)) == 0 {
+		return flowPath{}
+	}
+	return flowPath{true, service.Planned != nil && service.Planned.SNAT}
+}
+
+// forgetStaleFlows ends the conntrack entries that were made for another path. It lists all
+// of them, so it runs only when a path has changed, or the host has lacked a VIP or its rules.
+func (d *Dataplane) forgetStaleFlows(update model.Update, isDue bool, outcome *model.Outcome) {
+	// A restart that changes nothing has left no flow behind.
+	isRestart, previous := d.paths == nil && len(update.Operations)+len(outcome.Changes) == 0, map[render.Frontend]flowPath{}
+	if d.paths == nil {
+		d.paths = map[render.Frontend]flowPath{}
+	}
+	for _, service := range update.Services {
+		if path := pathOf(service); path != d.paths[service.Frontend] {
+			previous[service.Frontend], isDue = d.paths[service.Frontend], isDue || !isRestart
+			if d.paths[service.Frontend] = path; path == (flowPath{}) {
+				delete(d.paths, service.Frontend)
+			}
 		}
 	}
-	return paths
-}
-
-// RecheckFlows makes the next Apply look for stale UDP flows, as after a time in
-// which the host lacked a VIP or its rules. It reports whether there can be any.
-func (d *Dataplane) RecheckFlows() bool {
-	d.recheckFlows = true
-	return len(d.paths) > 0
-}
-
-// forgetStaleFlows ends the conntrack entries that were made for another path.
-// It lists all of them, so it runs only when a path has changed.
-func (d *Dataplane) forgetStaleFlows(plan *render.HostPlan, report *Report) {
-	paths, previous := udpPaths(plan, d.table), d.paths
-	// A restart that changes nothing has left no flow behind.
-	due := d.recheckFlows || (!maps.Equal(paths, previous) && (previous != nil || len(report.Changes) > 0))
-	d.paths, d.recheckFlows = paths, false
-	if !due || len(paths)+len(previous) == 0 || d.options.DryRun {
+	if !isDue || len(d.paths)+len(previous) == 0 || d.options.DryRun {
 		return
 	}
-	forgotten, err := firewall.ForgetFlows(staleness(plan, paths, previous))
+	forgotten, err := firewall.ForgetFlows(staleness(d.plan, d.paths, previous))
 	if err != nil {
-		report.Warnings = append(report.Warnings, fmt.Sprintf("a steady UDP client may stay on its old path: conntrack: %v", err))
+		outcome.Warnings = append(outcome.Warnings, fmt.Sprintf("a steady UDP client may stay on its old path: conntrack: %v", err))
 	}
 	if forgotten > 0 {
-		report.Changes = append(report.Changes, change("forget "+prose.Count(int(forgotten), "stale UDP flow")))
+		outcome.Changes = append(outcome.Changes, "forget "+prose.Count(int(forgotten), "stale UDP flow"))
 	}
 }
 
@@ -63,7 +61,7 @@ func staleness(plan *render.HostPlan, paths, previous map[render.Frontend]flowPa
 			}
 		}
 	}
-	vips := setOf(plan.VIPs())
+	vips := model.SetOf(plan.VIPs())
 	return func(flow firewall.Flow) bool {
 		taken := flowPath{flow.Translated, flow.Masqueraded}
 		if wanted, known := byAddress[flow.Destination]; known {

@@ -9,8 +9,8 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/vipsmith/vipsmith/internal/kernel"
-	"github.com/vipsmith/vipsmith/internal/state"
+	"github.com/vipsmith/vipsmith/internal/dataplane/kernel"
+	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/render"
 	"github.com/vipsmith/vipsmith/topology"
 )
@@ -38,10 +38,13 @@ type Forwarding struct {
 // Ours lists the families in which the host forwards, or is about to, only for
 // the agent's sake. A host whose sysctl files turn forwarding on is meant to route.
 func (f Forwarding) Ours(ctx context.Context, network *kernel.Network, plan *render.HostPlan) []topology.Family {
-	n := needsOf(plan)
+	return f.ours(ctx, network, needsOf(&Links{}, plan))
+}
+
+func (f Forwarding) ours(ctx context.Context, network *kernel.Network, n needs) []topology.Family {
 	return slices.DeleteFunc(slices.Clone(families), func(family topology.Family) bool {
 		path := ForwardingSetting(family).Path
-		sets := len(n.nat[family]) > 0 && !f.ReportSysctls && network.SysctlIsWritable(ctx, path)
+		sets := n.has(natInFamily, string(family)) && !f.ReportSysctls && network.SysctlIsWritable(ctx, path)
 		if value, _ := network.Sysctl(ctx, path); value == "0" {
 			return !sets
 		}
@@ -50,15 +53,14 @@ func (f Forwarding) Ours(ctx context.Context, network *kernel.Network, plan *ren
 }
 
 // claimForwarding comes before the guard, and that before the sysctl.
-func (d *Dataplane) claimForwarding(ctx context.Context, plan *render.HostPlan) error {
+func (d *Dataplane) claimForwarding(ctx context.Context, isUpgraded bool) {
 	// Without IPVS, no sysctl is set.
-	ours := Forwarding{d.owned.Forwarding, d.upgraded, d.options.ReportSysctls || d.ipvs == nil}.Ours(ctx, d.network, plan)
+	ours := Forwarding{d.owned.Forwarding, isUpgraded, d.options.ReportSysctls || d.table.isAbsent()}.ours(ctx, d.network, d.needs)
 	// Sysctl files do not reach every namespace, so what this process has seen outranks them.
 	d.guarded = slices.DeleteFunc(slices.Clone(families), func(f topology.Family) bool { return !slices.Contains(ours, f) && !d.turnedOn[f] })
-	if slices.Equal(d.guarded, d.owned.Forwarding) {
-		return nil
+	if !d.options.DryRun {
+		d.owned.Forwarding = model.Without(d.guarded, nil)
 	}
-	return d.claim(func(owned *state.Owned) { owned.Forwarding = d.guarded })
 }
 
 var forwardingLines = map[topology.Family]*regexp.Regexp{

@@ -7,9 +7,9 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/vipsmith/vipsmith/internal/kernel"
+	"github.com/vipsmith/vipsmith/internal/dataplane/kernel"
+	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/render"
-	"github.com/vipsmith/vipsmith/topology"
 )
 
 // Links is where a host's addresses are, at one moment.
@@ -56,7 +56,7 @@ func (t *prefixTable) add(prefix netip.Prefix, link string) {
 	if t.links == nil {
 		t.links = map[netip.Prefix][]string{}
 	}
-	t.links[prefix] = union(t.links[prefix], []string{link})
+	t.links[prefix] = model.Union(t.links[prefix], []string{link})
 	if at, known := slices.BinarySearch(t.lengths, prefix.Bits()); !known {
 		t.lengths = slices.Insert(t.lengths, at, prefix.Bits())
 	}
@@ -89,7 +89,7 @@ func (l *Links) VIPs(plan *render.HostPlan) []netip.Addr {
 // Where the operator provides a VIP, it may be the host's own address, and to
 // treat that as a VIP would lock the operator out.
 func (l *Links) withoutOwn(plan *render.HostPlan, vips []netip.Addr) []netip.Addr {
-	managed := ipsOf(slices.Concat(plan.Addresses, vipsOfRouters(plan)))
+	managed := model.IPs(plan.Announced())
 	return slices.DeleteFunc(vips, func(vip netip.Addr) bool {
 		isGateway := plan.Gateway != nil && (vip == plan.Gateway.Address || vip == plan.Gateway.Address6)
 		besideGateway := plan.Gateway != nil && l.held[vip].Interface == l.held[plan.Gateway.Address].Interface
@@ -97,40 +97,24 @@ func (l *Links) withoutOwn(plan *render.HostPlan, vips []netip.Addr) []netip.Add
 	})
 }
 
-// AllVIPs returns those of a plan, and those that the host may still hold of the last one.
-func (d *Dataplane) AllVIPs(ctx context.Context, plan *render.HostPlan) map[netip.Addr]bool {
-	links, err := ReadLinks(ctx, d.network)
-	if err != nil {
-		// Apply reports that. Until then, only the plan tells the host's own addresses.
-		links = &Links{}
-	}
-	vips := ipsOf(d.VIPs())
-	maps.Copy(vips, setOf(links.VIPs(plan)))
-	return vips
-}
-
 // Public names the interfaces on which clients arrive: those of the VIPs, and of the default routes.
 // A floating VIP on a link of the backends is their router, and so does not count.
-func (l *Links) Public(plan *render.HostPlan) []string {
-	names, inside, balanced, announced := map[string]bool{}, map[string]bool{}, setOf(plan.ClosedVIPs()), map[netip.Addr]string{}
-	eachDestination(plan, nil, func(frontend render.Frontend, ip netip.Addr, _ topology.Method) {
-		balanced[frontend.Address.Addr()] = true
-		for _, link := range l.subnets.lookup(ip) {
-			inside[link] = true
-		}
-	})
-	for _, vip := range slices.Concat(plan.Addresses, vipsOfRouters(plan)) {
+func (l *Links) Public(plan *render.HostPlan) []string { return l.public(plan, needsOf(l, plan)) }
+
+func (l *Links) public(plan *render.HostPlan, n needs) []string {
+	names, balanced, announced := map[string]bool{}, model.SetOf(slices.Concat(plan.ClosedVIPs(), plan.Open)), map[netip.Addr]string{}
+	for _, vip := range plan.Announced() {
 		announced[vip.IP] = cmp.Or(vip.Interface, l.held[plan.Gateway.Address].Interface)
 	}
 	for _, vip := range plan.VIPs() {
 		for _, link := range append([]string{announced[vip], l.held[vip].Interface}, l.subnets.lookup(vip)...) {
-			if balanced[vip] || !inside[link] {
+			if balanced[vip] || !n.has(backendOnLink, link) {
 				names[link] = true
 			}
 		}
 	}
 	for _, everywhere := range []netip.Addr{netip.IPv4Unspecified(), netip.IPv6Unspecified()} {
-		maps.Copy(names, setOf(l.routes.links[netip.PrefixFrom(everywhere, 0)]))
+		maps.Copy(names, model.SetOf(l.routes.links[netip.PrefixFrom(everywhere, 0)]))
 	}
 	delete(names, "")
 	delete(names, "lo")
@@ -140,40 +124,20 @@ func (l *Links) Public(plan *render.HostPlan) []string {
 	return slices.Sorted(maps.Keys(names))
 }
 
-// backendsOn lists the backends that may use the gateway as their router, by some links.
+// toward names those of some links by which a backend may use the gateway as its router.
 // A distant one does so only if its replies have to: others could send in its name.
-func (l *Links) backendsOn(links []string, plan *render.HostPlan, table render.Table) (backends []render.Address) {
-	masqueraded, mustReturn := masqueradedFrontends(plan), map[netip.Addr]bool{}
-	eachDestination(plan, table, func(frontend render.Frontend, ip netip.Addr, method topology.Method) {
-		mustReturn[ip] = mustReturn[ip] || (method == topology.MethodNAT && !masqueraded[frontend])
-	})
-	for ip := range mustReturn {
-		toward := l.subnets.lookup(ip)
-		if toward == nil && mustReturn[ip] {
-			toward = l.routes.lookup(ip)
-		}
-		for _, link := range toward {
-			if slices.Contains(links, link) && !l.isLocal(ip) {
-				backends = append(backends, render.Address{IP: ip, Interface: link})
-			}
+func (l *Links) toward(backend netip.Addr, mustReturn bool, among []string) (links []string) {
+	if len(among) == 0 {
+		return nil
+	}
+	candidates := l.subnets.lookup(backend)
+	if candidates == nil && mustReturn {
+		candidates = l.routes.lookup(backend)
+	}
+	for _, link := range candidates {
+		if slices.Contains(among, link) && !l.isLocal(backend) {
+			links = append(links, link)
 		}
 	}
-	slices.SortStableFunc(backends, func(a, b render.Address) int { return a.IP.Compare(b.IP) })
-	return backends
-}
-
-// eachDestination visits those of the plan, which may be out of the table for
-// now, and those of the table, which may be draining.
-func eachDestination(plan *render.HostPlan, table render.Table, visit func(render.Frontend, netip.Addr, topology.Method)) {
-	for i := range plan.Services {
-		service := &plan.Services[i]
-		for j := range service.Backends {
-			visit(service.Frontend, service.Backends[j].Destination().Addr(), service.Backends[j].Method)
-		}
-	}
-	for i := range table {
-		for _, destination := range table[i].Destinations {
-			visit(table[i].Frontend, destination.Address.Addr(), destination.Method)
-		}
-	}
+	return links
 }

@@ -5,7 +5,7 @@ import (
 	"net/netip"
 	"testing"
 
-	"github.com/vipsmith/vipsmith/internal/kernel"
+	"github.com/vipsmith/vipsmith/internal/dataplane/kernel"
 	"github.com/vipsmith/vipsmith/render"
 	"github.com/vipsmith/vipsmith/topology"
 )
@@ -23,7 +23,7 @@ func TestWhichLinksArePublicAndWhichVIPsAreTheHostsOwn(t *testing.T) {
 		Addresses: []render.Address{{IP: ip("10.1.0.254"), Interface: "eth1"}, {IP: ip("198.51.100.9"), Interface: "eth2"}},
 	}
 	for _, vip := range []string{"192.0.2.2", "203.0.113.2", "2001:db8::100"} {
-		plan.Services = append(plan.Services, render.Service{
+		plan.Services = append(plan.Services, &render.Service{
 			Frontend: render.Frontend{Protocol: topology.TCP, Address: netip.AddrPortFrom(ip(vip), 80)},
 			Backends: []render.Backend{{Address: netip.MustParseAddrPort("10.1.0.1:80")}},
 		})

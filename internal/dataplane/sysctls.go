@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
-	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/vipsmith/vipsmith/internal/kernel"
+	"github.com/vipsmith/vipsmith/internal/dataplane/kernel"
+	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/render"
 	"github.com/vipsmith/vipsmith/topology"
 )
@@ -40,54 +40,26 @@ const (
 	conntrackMax = "net/netfilter/nf_conntrack_max"
 )
 
-// needs is what a plan's services use.
-type needs struct {
-	persistence, snat bool
-	// hashing says that another gateway would send a flow to the same backend.
-	hashing bool
-	// nat holds the destinations that are reached by NAT.
-	nat map[topology.Family][]netip.Addr
-}
-
-func needsOf(plan *render.HostPlan) needs {
-	n := needs{nat: map[topology.Family][]netip.Addr{}}
-	for i := range plan.Services {
-		service := &plan.Services[i]
-		n.persistence = n.persistence || service.Persistence != render.Persistence{}
-		hashes := service.Scheduler == "mh" || service.Scheduler == "sh" || service.Scheduler == "dh"
-		for j := range service.Backends {
-			backend := &service.Backends[j]
-			translated := backend.Method == topology.MethodNAT
-			n.hashing = n.hashing || (hashes && (!translated || !service.SNAT))
-			if translated {
-				n.snat = n.snat || service.SNAT
-				n.nat[service.Frontend.Family] = append(n.nat[service.Frontend.Family], backend.Destination().Addr())
-			}
-		}
-	}
-	return n
-}
-
-func settingsFor(ctx context.Context, network *kernel.Network, plan *render.HostPlan) []Setting {
-	n := needsOf(plan)
+func settingsFor(ctx context.Context, network *kernel.Network, plan *render.HostPlan, n needs) []Setting {
 	settings := []Setting{enable("net/ipv4/vs/expire_nodest_conn", "moves the flows of a deleted backend")}
-	if n.persistence {
+	if n.has(persistence, "") {
 		settings = append(settings, enable("net/ipv4/vs/expire_quiescent_template", "moves persistent clients off a drained backend"))
 	}
-	if n.hashing {
+	if n.has(hashing, "") {
 		const adopts = "takes on the hashed flows that another gateway began"
 		settings = append(settings, enable("net/ipv4/vs/sloppy_tcp", adopts), enable("net/ipv4/vs/sloppy_sctp", adopts),
 			enable("net/ipv4/vs/schedule_icmp", "passes path MTU errors on to the backends of hashed flows"))
 	}
-	if len(n.nat) > 0 {
+	nat4, nat6 := n.has(natInFamily, string(topology.IPv4)), n.has(natInFamily, string(topology.IPv6))
+	if nat4 || nat6 {
 		settings = append(settings, conntrackSettings(ctx, network, plan, n)...)
 	}
 	links, _ := net.Interfaces()
-	if backends := n.nat[topology.IPv4]; len(backends) > 0 {
+	if nat4 {
 		settings = append(settings, ForwardingSetting(topology.IPv4))
-		settings = append(settings, redirectSettings(links, backends)...)
+		settings = append(settings, redirectSettings(links, n)...)
 	}
-	if len(n.nat[topology.IPv6]) > 0 {
+	if nat6 {
 		settings = append(settings, routerAdvertSettings(ctx, network, links)...)
 		settings = append(settings, ForwardingSetting(topology.IPv6))
 	}
@@ -96,7 +68,7 @@ func settingsFor(ctx context.Context, network *kernel.Network, plan *render.Host
 
 func conntrackSettings(ctx context.Context, network *kernel.Network, plan *render.HostPlan, n needs) []Setting {
 	tracking := enable(Conntrack, "lets snat and a firewall see the connections of IPVS")
-	tracking.Vital = n.snat
+	tracking.Vital = n.has(sourceNAT, "")
 	settings := []Setting{tracking}
 	if plan.Gateway != nil && plan.Gateway.SyncInterface != "" {
 		settings = append(settings, enable("net/netfilter/nf_conntrack_tcp_be_liberal", "lets a connection come back from another gateway"))
@@ -115,18 +87,11 @@ func conntrackSettings(ctx context.Context, network *kernel.Network, plan *rende
 
 // A backend on the client's link would be redirected to answer it directly, past
 // the NAT. The kernel sends redirects if either the link or "all" says so.
-func redirectSettings(links []net.Interface, backends []netip.Addr) []Setting {
+func redirectSettings(links []net.Interface, n needs) []Setting {
 	const purpose = "keeps the replies of NAT backends on the gateway"
 	var settings []Setting
 	for _, link := range links {
-		if link.Flags&net.FlagLoopback != 0 {
-			continue
-		}
-		addresses, _ := link.Addrs()
-		if slices.ContainsFunc(addresses, func(address net.Addr) bool {
-			subnet, err := netip.ParsePrefix(address.String())
-			return err == nil && !subnet.IsSingleIP() && slices.ContainsFunc(backends, subnet.Contains)
-		}) {
+		if link.Flags&net.FlagLoopback == 0 && n.has(nat4OnLink, link.Name) {
 			settings = append(settings, Setting{Path: "net/ipv4/conf/" + link.Name + "/send_redirects", Value: "0", Purpose: purpose})
 		}
 	}
@@ -154,44 +119,50 @@ func routerAdvertSettings(ctx context.Context, network *kernel.Network, links []
 
 // UnmetSettings lists the sysctls that a plan needs and the current namespace
 // lacks, in the order in which they must be set.
-func UnmetSettings(ctx context.Context, network *kernel.Network, plan *render.HostPlan) []Setting {
-	if len(plan.Services) == 0 {
+func UnmetSettings(ctx context.Context, network *kernel.Network, links *Links, plan *render.HostPlan) []Setting {
+	return unmetSettings(ctx, network, plan, needsOf(links, plan))
+}
+
+func unmetSettings(ctx context.Context, network *kernel.Network, plan *render.HostPlan, n needs) []Setting {
+	if !n.has(balancing, "") {
 		return nil
 	}
-	return slices.DeleteFunc(settingsFor(ctx, network, plan), func(s Setting) bool {
+	return slices.DeleteFunc(settingsFor(ctx, network, plan, n), func(s Setting) bool {
 		value, err := network.Sysctl(ctx, s.Path)
 		return value == s.Value || (errors.Is(err, fs.ErrNotExist) && strings.Contains(s.Path, "/conf/"))
 	})
 }
 
-// applySysctls turns forwarding on only if its guard is in place.
-func (d *Dataplane) applySysctls(ctx context.Context, plan *render.HostPlan, isGuarded bool, report *Report) {
-	d.withheldForwarding = false
-	if d.ipvs == nil {
+// applySysctls turns forwarding on only if its guard is in place, and a restart would keep it there.
+func (d *Dataplane) applySysctls(ctx context.Context, saved []topology.Family, outcome *model.Outcome) {
+	if d.table.isAbsent() {
 		return
 	}
-	for _, s := range UnmetSettings(ctx, d.network, plan) {
+	isGuarded := d.rules.err == nil && len(d.host.Failures) == 0
+	for _, s := range unmetSettings(ctx, d.network, d.plan, d.needs) {
 		family := slices.IndexFunc(families, func(f topology.Family) bool { return ForwardingSetting(f) == s })
 		switch {
 		case d.options.DryRun || d.options.ReportSysctls:
-			report.Warnings = append(report.Warnings, fmt.Sprintf("sysctl %s should be %s, which %s", s.Name(), s.Value, s.Purpose))
+			d.host.Warnings = append(d.host.Warnings, fmt.Sprintf("sysctl %s should be %s, which %s", s.Name(), s.Value, s.Purpose))
 		case family >= 0 && !isGuarded:
-			d.withheldForwarding = true
-			report.fail(fmt.Errorf("sysctl %s stays 0 until the rules that limit forwarding are in place", s.Name()))
-		case d.setSysctl(ctx, s, report) && family >= 0:
+			d.host.NoForwarding = true
+			d.host.Fail(fmt.Errorf("sysctl %s stays 0 until the rules that limit forwarding are in place", s.Name()))
+		case family >= 0 && slices.Contains(d.guarded, families[family]) && !slices.Contains(saved, families[family]):
+			d.host.NoForwarding, d.host.AwaitsSave = true, true
+		case d.setSysctl(ctx, s, outcome) && family >= 0:
 			d.turnedOn[families[family]] = true
 		}
 	}
 }
 
-func (d *Dataplane) setSysctl(ctx context.Context, s Setting, report *Report) (changed bool) {
+func (d *Dataplane) setSysctl(ctx context.Context, s Setting, outcome *model.Outcome) (changed bool) {
 	previous, err := d.network.SetSysctl(ctx, s.Path, s.Value)
 	if err != nil {
-		report.Warnings = append(report.Warnings, fmt.Sprintf("cannot set sysctl %s to %s, which %s (%v): set it on the host", s.Name(), s.Value, s.Purpose, err))
+		d.host.Warnings = append(d.host.Warnings, fmt.Sprintf("cannot set sysctl %s to %s, which %s (%v): set it on the host", s.Name(), s.Value, s.Purpose, err))
 		return false
 	}
 	if previous != s.Value {
-		report.Settings = append(report.Settings, fmt.Sprintf("%s: %s -> %s, which %s", s.Name(), previous, s.Value, s.Purpose))
+		outcome.Settings = append(outcome.Settings, fmt.Sprintf("%s: %s -> %s, which %s", s.Name(), previous, s.Value, s.Purpose))
 	}
 	return previous != s.Value
 }

@@ -1,7 +1,7 @@
 // Package kube talks to Kubernetes API servers: it connects, reads, writes,
 // watches, and elects a leader.
 //
-// It uses only client-go's dynamic client. The typed one, and with it the stock
+// It uses only client-go's dynamic client. The typed one, and with it the generated
 // informers and leader election, links every API group, and the binary starts
 // again for each CUE evaluation.
 package kube

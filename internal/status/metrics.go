@@ -8,9 +8,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/vipsmith/vipsmith/internal/health"
-	"github.com/vipsmith/vipsmith/internal/kernel"
-	"github.com/vipsmith/vipsmith/internal/vrrp"
+	"github.com/vipsmith/vipsmith/internal/model"
 )
 
 type collector struct {
@@ -81,9 +79,14 @@ func (s scrape) sync(status *Status) {
 	}
 	s.flag("build_info", "Names the agent's own version and commit.", true, "build", status.Build)
 	s.gauge("sync_age_seconds", "Time since a poll last found the sources readable and valid, or since the start.", status.Time.Sub(success).Seconds())
-	s.flag("source_unreachable", "Whether the latest poll could not read the sources.", status.LastAttempt != nil && status.LastAttempt.Error != "")
-	s.flag("commit_rejected", "Whether the newest commit is invalid, untrusted, or not for this host.", status.Rejected != nil)
-	for _, by := range []string{ByHold, ByRollback, ByRewind, ByGuard, ByDisk} {
+	counts := map[Code]int{}
+	for _, c := range status.Conditions {
+		counts[c.Code] = c.Count
+		s.gauge("conditions", "How many things have each condition that holds.", float64(c.Count), "code", string(c.Code), "severity", string(c.Severity))
+	}
+	s.flag("source_unreachable", "Whether the latest poll could not read the sources.", counts[SourceUnreadable] > 0)
+	s.flag("commit_rejected", "Whether the newest commit is invalid, untrusted, or not for this host.", counts[CommitRejected] > 0)
+	for _, by := range []string{model.ByHold, model.ByRollback, model.ByRewind, model.ByGuard, model.ByDisk} {
 		s.flag("commit_held", "Whether the newest commit is valid but held, by cause.", status.Held != nil && status.Held.By == by, "by", by)
 	}
 	if status.Applied != nil {
@@ -91,10 +94,10 @@ func (s scrape) sync(status *Status) {
 	}
 	s.flag("dry_run", "Whether the agent only reports what it would change.", status.DryRun)
 	s.flag("converged", "Whether the kernel holds the applied plan.", status.Converged)
-	s.flag("hold", "Whether an operator's hold is in force.", status.Hold != nil)
-	s.flag("handed_over", "Whether the host has handed its VIPs over.", status.HandedOver)
-	s.gauge("drains", "Drains ordered by operators.", float64(len(status.Drains)))
-	s.gauge("foreign_services", "IPVS services that the agent leaves alone.", float64(len(status.Foreign)))
+	s.flag("hold", "Whether an operator's hold is in force.", counts[OnHold] > 0)
+	s.flag("handed_over", "Whether the host has handed its VIPs over.", counts[HandedOver] > 0)
+	s.gauge("drains", "Drains ordered by operators.", float64(counts[Drained]))
+	s.gauge("foreign_services", "IPVS services that the agent leaves alone.", float64(counts[ForeignServices]))
 	for _, pods := range status.Endpoints {
 		s.flag("endpoints_synced", "Whether a Kubernetes Service's endpoints follow the API server.", pods.Synced, "kubernetes_service", pods.Service)
 	}
@@ -107,7 +110,7 @@ func (s scrape) sync(status *Status) {
 	s.counter("drift", "Changes that something else made to what the agent owns.", status.Counters.Drift)
 }
 
-func (s scrape) probes(counters health.Counters) {
+func (s scrape) probes(counters model.ProbeCounters) {
 	s.counter("probes", "Health probes that passed or failed.", counters.Probes)
 	s.counter("probe_failures", "Health probes that failed.", counters.Failures)
 	s.counter("probes_late", "Health probes that started over a tenth of their interval late.", counters.Late)
@@ -134,7 +137,7 @@ func (s scrape) pools(status *Status) {
 
 func (s scrape) router(router Router) {
 	labels := []string{"pool", router.Pool, "family", string(router.Family), "vrid", strconv.Itoa(int(router.VRID))}
-	for _, role := range []vrrp.Role{vrrp.Master, vrrp.Backup, vrrp.Fault} {
+	for _, role := range []model.Role{model.Master, model.Backup, model.Fault} {
 		s.flag("vrrp_role", "The host's role in a virtual router.", router.Role == role, with(labels, "role", string(role))...)
 	}
 	if router.Master.IsValid() {
@@ -164,7 +167,7 @@ func (s scrape) service(service Service) {
 			serving++
 		}
 		if backend.Health != nil {
-			s.flag("backend_up", "Whether a backend passes its health check.", backend.Health.State == health.Up, with(labels, "backend", backend.Name)...)
+			s.flag("backend_up", "Whether a backend passes its health check.", backend.Health.State == model.Up, with(labels, "backend", backend.Name)...)
 		}
 		if backend.Drained {
 			s.flag("backend_drained", "Present while an operator has drained a backend.", true, with(labels, "backend", backend.Name)...)
@@ -179,7 +182,7 @@ func (s scrape) service(service Service) {
 	s.flag("service_quorum", "Whether a service has its quorum.", service.Quorum, labels...)
 }
 
-func (s scrape) traffic(services []Service, traffic []kernel.ServiceStats, destinations bool) {
+func (s scrape) traffic(services []Service, traffic []model.ServiceStats, destinations bool) {
 	ours := make(map[string][]string, len(services))
 	for _, service := range services {
 		ours[service.Frontend] = labelsOf(service)
@@ -198,7 +201,7 @@ func (s scrape) traffic(services []Service, traffic []kernel.ServiceStats, desti
 	}
 }
 
-func (s scrape) counters(subject string, counters kernel.Counters, load kernel.Load, labels []string) {
+func (s scrape) counters(subject string, counters model.Counters, load model.Load, labels []string) {
 	const packets, bytes, open = "Packets from clients (in) and to them (out).", "Bytes from clients (in) and to them (out).", "Entries in the connection table."
 	s.counter(subject+"_connections", "Connections that were scheduled.", counters.Connections, labels...)
 	s.counter(subject+"_packets", packets, counters.PacketsIn, with(labels, "direction", "in")...)

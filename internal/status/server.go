@@ -11,8 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/vipsmith/vipsmith/internal/health"
-	"github.com/vipsmith/vipsmith/internal/kernel"
+	"github.com/vipsmith/vipsmith/internal/model"
 )
 
 // An Agent answers at any time, even while its loop is stuck.
@@ -22,9 +21,11 @@ type Agent interface {
 	Alive() error
 	// Ready fails unless the kernel holds a plan.
 	Ready() error
+	// Rollout says how far a commit has come.
+	Rollout(commit string) *Rollout
 	// Traffic reads the counters of every IPVS service.
-	Traffic(ctx context.Context) ([]kernel.ServiceStats, error)
-	Probes() health.Counters
+	Traffic(ctx context.Context) ([]model.ServiceStats, error)
+	Probes() model.ProbeCounters
 }
 
 // MetricOptions add to the metrics that follow from an agent's status.
@@ -51,10 +52,14 @@ func NewServer(agent Agent, options MetricOptions) *http.Server {
 		options.ApplyTime, collector{agent, options.Destinations},
 	)
 	mux := ProbeRoutes(agent.Alive, agent.Ready)
-	mux.HandleFunc("GET /status", func(w http.ResponseWriter, _ *http.Request) { serveJSON(w, agent.Status()) })
-	// Reading a large table's counters is work for the kernel.
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
-	return &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 2 * time.Minute, IdleTimeout: 5 * time.Minute}
+	outbox := &outbox{}
+	mux.Handle("GET /status", outbox.serve(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { serveJSON(w, agent.Status()) })))
+	mux.Handle("GET /metrics", outbox.serve(promhttp.HandlerFor(registry, promhttp.HandlerOpts{})))
+	mux.Handle("GET /summary", outbox.serve(summaryHandler(agent)))
+	return &http.Server{
+		Handler: mux, ConnState: new(connections).track, MaxHeaderBytes: 32 << 10,
+		ReadTimeout: 10 * time.Second, WriteTimeout: 2 * time.Minute, IdleTimeout: 5 * time.Minute,
+	}
 }
 
 func serveJSON(w http.ResponseWriter, value any) {

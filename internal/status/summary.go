@@ -2,13 +2,10 @@ package status
 
 import (
 	"net/http"
-	"regexp"
 	"slices"
 	"time"
 
-	"github.com/vipsmith/vipsmith/internal/health"
-	"github.com/vipsmith/vipsmith/internal/serving"
-	"github.com/vipsmith/vipsmith/internal/state"
+	"github.com/vipsmith/vipsmith/internal/model"
 )
 
 // Summary is what a view of the whole fleet needs of a Status. It does not grow
@@ -20,18 +17,21 @@ type Summary struct {
 	Time    time.Time `json:"time"`
 	DryRun  bool      `json:"dryRun,omitzero"`
 
-	LastAttempt *Attempt   `json:"lastAttempt"`
-	LastSuccess *time.Time `json:"lastSuccess"`
-	Applied     *Commit    `json:"applied"`
-	Rejected    *Rejection `json:"rejected"`
-	Held        *Held      `json:"held"`
-	Converged   bool       `json:"converged"`
-	Failures    []string   `json:"failures"`
+	// Conditions is nil from an agent of an earlier release.
+	Conditions []Condition `json:"conditions"`
 
-	Hold       *state.Hold     `json:"hold"`
-	HandedOver bool            `json:"handedOver"`
-	Drains     []serving.Drain `json:"drains"`
-	Routers    []Router        `json:"routers"`
+	LastAttempt *model.Attempt   `json:"lastAttempt"`
+	LastSuccess *time.Time       `json:"lastSuccess"`
+	Applied     *model.Commit    `json:"applied"`
+	Rejected    *model.Rejection `json:"rejected"`
+	Held        *model.Held      `json:"held"`
+	Converged   bool             `json:"converged"`
+	Failures    []string         `json:"failures"`
+
+	Hold       *model.Hold   `json:"hold"`
+	HandedOver bool          `json:"handedOver"`
+	Drains     []model.Drain `json:"drains"`
+	Routers    []Router      `json:"routers"`
 
 	// Unhealthy names backends as SERVICE/BACKEND, once however many ports fail.
 	Unhealthy Names `json:"unhealthy"`
@@ -64,43 +64,51 @@ type Rollout struct {
 func (s *Status) Summary() *Summary {
 	var unhealthy, notServing []string
 	for _, service := range s.Services {
-		serves := false
 		for _, backend := range service.Backends {
-			if serves = serves || backend.Serving; backend.Health != nil && backend.Health.State == health.Down {
+			if backend.Health != nil && backend.Health.State == model.Down {
 				unhealthy = append(unhealthy, service.Name+"/"+backend.Name)
 			}
 		}
-		if !serves && !s.DryRun {
+		if code, _ := service.Trouble(s.DryRun); code == ServiceDown {
 			notServing = append(notServing, service.Name)
 		}
 	}
 	return &Summary{
-		Version: s.Version, Host: s.Host, Build: s.Build, Time: s.Time, DryRun: s.DryRun,
+		Version: s.Version, Host: s.Host, Build: s.Build, Time: s.Time, DryRun: s.DryRun, Conditions: s.Conditions,
 		LastAttempt: s.LastAttempt, LastSuccess: s.LastSuccess, Applied: s.Applied, Rejected: s.Rejected, Held: s.Held,
 		Converged: s.Converged, Failures: s.Failures, Hold: s.Hold, HandedOver: s.HandedOver, Drains: s.Drains, Routers: s.Routers,
 		Unhealthy: namesOf(unhealthy), NotServing: namesOf(notServing),
 	}
 }
 
-func namesOf(all []string) Names {
-	const mostListed = 100
-	slices.Sort(all)
-	all = slices.Compact(all)
-	return Names{len(all), append([]string{}, all[:min(len(all), mostListed)]...)}
+// Complete gives the summary of an earlier release's agent its conditions.
+func (s *Summary) Complete() {
+	if s.Conditions != nil {
+		return
+	}
+	status := &Status{
+		Time: s.Time, DryRun: s.DryRun, LastAttempt: s.LastAttempt, Applied: s.Applied, Rejected: s.Rejected, Held: s.Held,
+		Converged: s.Converged, Failures: s.Failures, Hold: s.Hold, HandedOver: s.HandedOver, Drains: s.Drains, Routers: s.Routers,
+	}
+	for _, name := range s.NotServing.First {
+		status.Services = append(status.Services, Service{Name: name, Frontend: "a frontend", Backends: []Backend{{}}})
+	}
+	s.Conditions = Conditions(status)
 }
 
-var commitHash = regexp.MustCompile(`^[0-9a-fA-F]{4,40}$`)
+func namesOf(all []string) Names {
+	slices.Sort(all)
+	all = slices.Compact(all)
+	return Names{len(all), append([]string{}, model.Listed(all)...)}
+}
 
-// IsHash reports whether text is a commit's hash, whole or abbreviated.
-func IsHash(text string) bool { return commitHash.MatchString(text) }
-
-// SummaryHandler serves the summary, with the rollout of the commit that the query names.
-func SummaryHandler(agent Agent, rollout func(commit string) *Rollout) http.HandlerFunc {
+// summaryHandler serves the summary, with the rollout of the commit that the query names.
+func summaryHandler(agent Agent) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var progress *Rollout
-		if commit := r.URL.Query().Get("commit"); IsHash(commit) {
+		if commit := r.URL.Query().Get("commit"); model.IsHash(commit) {
 			// This comes first, so that the status is at least as new as its answer.
-			progress = rollout(commit)
+			progress = agent.Rollout(commit)
 		} else if commit != "" {
 			http.Error(w, "give commit a hash, of 4 to 40 digits", http.StatusBadRequest)
 			return

@@ -4,11 +4,11 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/vipsmith/vipsmith/internal/health"
+	"github.com/vipsmith/vipsmith/internal/model"
 )
 
 func TestASummaryNamesWhatIsDownOnce(t *testing.T) {
-	down, unknown := Backend{Name: "a", Health: &health.Status{State: health.Down}}, Backend{Name: "b", Health: &health.Status{State: health.Unknown}}
+	down, unknown := Backend{Name: "a", Health: &model.CheckStatus{State: model.Down}}, Backend{Name: "b", Health: &model.CheckStatus{State: model.Unknown}}
 	s := (&Status{Services: []Service{
 		{Name: "web", Port: "http", Backends: []Backend{down, {Name: "c", Serving: true}}},
 		{Name: "web", Port: "https", Backends: []Backend{down, {Name: "c", Serving: true}}},

@@ -9,9 +9,8 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/vipsmith/vipsmith/internal/health"
-	"github.com/vipsmith/vipsmith/internal/prose"
-	"github.com/vipsmith/vipsmith/internal/vrrp"
+	"github.com/vipsmith/vipsmith/internal/model"
+	"github.com/vipsmith/vipsmith/internal/text/prose"
 )
 
 // table prints aligned columns.
@@ -37,14 +36,7 @@ func (t table) ago(then time.Time) string {
 	return max(0, t.now.Sub(then)).Round(time.Second).String() + " ago"
 }
 
-func (t table) until(end time.Time, otherwise string) string {
-	if end.IsZero() {
-		return otherwise
-	}
-	return "for another " + max(0, end.Sub(t.now)).Round(time.Second).String()
-}
-
-func (t table) commit(c Commit) string {
+func (t table) commit(c model.Commit) string {
 	if c.Subject == "" {
 		return c.Commit + ", " + t.ago(c.Time)
 	}
@@ -67,13 +59,10 @@ func (s *Status) writeSources(t table) {
 	for _, source := range s.Sources {
 		t.row("source", source)
 	}
-	switch attempt := s.LastAttempt; {
-	case attempt == nil:
+	if s.LastAttempt == nil {
 		t.row("last attempt", "none yet")
-	case attempt.Error != "":
-		t.row("last attempt", fmt.Sprintf("%s, failed (%d in a row): %s", t.ago(attempt.Time), attempt.Failures, attempt.Error))
-	default:
-		t.row("last attempt", t.ago(attempt.Time))
+	} else {
+		t.row("last attempt", t.ago(s.LastAttempt.Time))
 	}
 	if s.LastSuccess == nil {
 		t.row("last success", "none yet")
@@ -84,19 +73,6 @@ func (s *Status) writeSources(t table) {
 		t.row("applied", "nothing")
 	} else {
 		t.row("applied", t.commit(*s.Applied))
-	}
-	if s.Rewritten != nil {
-		t.row("history rewritten", t.commit(*s.Rewritten))
-	}
-	if s.Held != nil {
-		t.row("held", t.commit(s.Held.Commit))
-		t.row("", s.Held.Reason)
-	}
-	if s.Rejected != nil {
-		t.row("rejected", t.commit(s.Rejected.Commit))
-		for line := range strings.Lines(cmp.Or(s.Rejected.Diagnostics.String(), s.Rejected.Reason)) {
-			t.row("", strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "    "))
-		}
 	}
 }
 
@@ -111,27 +87,6 @@ func (s *Status) writeHost(t table) {
 	default:
 		t.row("kernel", "not converged")
 	}
-	for _, failure := range s.Failures {
-		t.row("failure", failure)
-	}
-	for _, warning := range s.Warnings {
-		t.row("warning", warning)
-	}
-	if s.Drift != nil {
-		t.row("drift", fmt.Sprintf("%d found %s, %d since the start", s.Drift.Count, t.ago(s.Drift.Time), s.Counters.Drift))
-		for _, operation := range s.Drift.Operations {
-			t.row("", operation)
-		}
-	}
-	if s.Hold != nil {
-		t.row("hold", withReason(t.until(s.Hold.Until, "until resume"), s.Hold.Reason))
-	}
-	if s.HandedOver {
-		t.row("handover", "holding no VRRP address until resume")
-	}
-	for _, drain := range s.Drains {
-		t.row("drain", withReason(drain.Target()+" "+t.until(drain.Until, "until undrain"), drain.Reason))
-	}
 	var static []string
 	for _, address := range s.Addresses {
 		static = append(static, address.IP.String())
@@ -139,8 +94,17 @@ func (s *Status) writeHost(t table) {
 	if len(static) > 0 {
 		t.row("static VIPs", prose.List(static))
 	}
-	for _, service := range s.Foreign {
-		t.row("foreign", service)
+	for _, c := range s.Conditions {
+		t.row(string(c.Severity), c.Message)
+		if c.Commit != nil {
+			t.row("", "  "+t.commit(*c.Commit))
+		}
+		for _, line := range c.Lines(s.Time) {
+			t.row("", "  "+line)
+		}
+		if c.Fix != "" {
+			t.row("", "  "+c.Fix)
+		}
 	}
 }
 
@@ -157,7 +121,7 @@ func (s *Status) writeRouters(t table) {
 	}
 	for _, router := range s.Routers {
 		master := "-"
-		if router.Role == vrrp.Master {
+		if router.Role == model.Master {
 			master = "this host"
 		} else if router.Master.IsValid() {
 			master = router.Master.String()
@@ -167,13 +131,13 @@ func (s *Status) writeRouters(t table) {
 }
 
 func listVIPs(router Router) string {
-	const mostShown = 3
+	const maxShown = 3
 	var vips []string
-	for _, vip := range router.VIPs[:min(len(router.VIPs), mostShown)] {
+	for _, vip := range router.VIPs[:min(len(router.VIPs), maxShown)] {
 		vips = append(vips, vip.IP.String())
 	}
-	if len(router.VIPs) > mostShown {
-		vips = append(vips, fmt.Sprintf("and %d more", len(router.VIPs)-mostShown))
+	if len(router.VIPs) > maxShown {
+		vips = append(vips, fmt.Sprintf("and %d more", len(router.VIPs)-maxShown))
 	}
 	return strings.Join(vips, " ")
 }
@@ -188,7 +152,7 @@ func routerNote(t table, router Router) string {
 	}
 	for _, sighting := range []struct {
 		what string
-		vrrp.Sighting
+		model.Sighting
 	}{{"foreign router", router.LastForeign}, {"other VIPs from", router.LastMismatch}, {"invalid advert from", router.LastInvalid}} {
 		if sighting.Address.IsValid() {
 			notes = append(notes, withReason(fmt.Sprintf("%s %s, %s", sighting.what, sighting.Address, t.ago(sighting.At)), sighting.Detail))
@@ -206,17 +170,17 @@ func (s *Status) writeServices(t table) {
 			t.row(service.Name, service.Frontend, "-", "-", "-", "no backends")
 		}
 		for _, backend := range service.Backends {
-			t.row(service.Name, service.Frontend, backend.Name, backend.Address.String(), strconv.Itoa(int(backend.Weight)), backend.Condition(service))
+			t.row(service.Name, service.Frontend, backend.Name, backend.Address.String(), strconv.Itoa(int(backend.Weight)), backend.Describe(service))
 		}
 		for _, leaving := range service.Leaving {
 			t.row(service.Name, service.Frontend, "-", leaving.Address.String(), "0",
-				fmt.Sprintf("removed, draining %s at most; connections left: %d", t.until(leaving.Deadline, ""), leaving.Connections))
+				fmt.Sprintf("removed, draining for another %s at most; connections left: %d", max(0, leaving.Deadline.Sub(t.now)).Round(time.Second), leaving.Connections))
 		}
 	}
 }
 
-// Condition says how a backend of the service is, and why.
-func (b Backend) Condition(service Service) string {
+// Describe says how a backend of the service is, and why.
+func (b Backend) Describe(service Service) string {
 	words := []string{"unchecked"}
 	if b.Health != nil {
 		words[0] = b.Health.State.String()
@@ -228,7 +192,7 @@ func (b Backend) Condition(service Service) string {
 		words = append(words, "serving as fallback")
 	case b.Fallback:
 		words = append(words, "fallback")
-	case !service.Quorum && (b.Health == nil || b.Health.State == health.Up):
+	case !service.Quorum && (b.Health == nil || b.Health.State == model.Up):
 		words = append(words, "below quorum")
 	}
 	if b.Health == nil {

@@ -15,14 +15,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vipsmith/vipsmith/internal/endpoints"
-	"github.com/vipsmith/vipsmith/internal/health"
-	"github.com/vipsmith/vipsmith/internal/kernel"
-	"github.com/vipsmith/vipsmith/internal/lab"
-	"github.com/vipsmith/vipsmith/internal/publish"
-	"github.com/vipsmith/vipsmith/internal/sandbox"
+	"github.com/vipsmith/vipsmith/internal/compile/sandbox"
+	"github.com/vipsmith/vipsmith/internal/kube/publish"
+	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/internal/status"
-	"github.com/vipsmith/vipsmith/internal/vrrp"
+	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 	"github.com/vipsmith/vipsmith/render"
 )
 
@@ -61,18 +58,18 @@ func (a fakeAgent) Status() *status.Status { return a.report }
 // fullStatus has one of everything, so that the collector leaves no metric out.
 func fullStatus() *status.Status {
 	return &status.Status{
-		Applied:   &status.Commit{},
-		Endpoints: []endpoints.Status{{}},
-		Routers:   []status.Router{{Pool: "floating", Status: vrrp.Status{Master: netip.MustParseAddr("192.0.2.2")}}},
-		Services:  []status.Service{{Pool: "static", Frontend: frontend.String(), Backends: []status.Backend{{Drained: true, Health: &health.Status{}}}}},
+		Applied:   &model.Commit{},
+		Endpoints: []model.EndpointsStatus{{}},
+		Routers:   []status.Router{{Pool: "floating", RouterStatus: model.RouterStatus{Master: netip.MustParseAddr("192.0.2.2")}}},
+		Services:  []status.Service{{Pool: "static", Frontend: frontend.String(), Backends: []status.Backend{{Drained: true, Health: &model.CheckStatus{}}}}},
 	}
 }
 
-func (fakeAgent) Traffic(context.Context) ([]kernel.ServiceStats, error) {
-	return []kernel.ServiceStats{{Frontend: frontend, Destinations: []kernel.DestinationStats{{}}}}, nil
+func (fakeAgent) Traffic(context.Context) ([]model.ServiceStats, error) {
+	return []model.ServiceStats{{Frontend: frontend, Destinations: []model.DestinationStats{{}}}}, nil
 }
 
-func (fakeAgent) Probes() health.Counters { return health.Counters{} }
+func (fakeAgent) Probes() model.ProbeCounters { return model.ProbeCounters{} }
 
 func agentMetrics() exported { return parseScrape(scrapeOf(fullStatus())) }
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/vipsmith/vipsmith/internal/released"
+	"github.com/vipsmith/vipsmith/internal/testkit/released"
 )
 
 var (

@@ -9,7 +9,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/vipsmith/vipsmith/internal/lab"
+	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 )
 
 func promtool(t *testing.T, args ...string) {

@@ -1,0 +1,113 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/vipsmith/vipsmith/internal/dataplane"
+	"github.com/vipsmith/vipsmith/internal/dataplane/kernel"
+	"github.com/vipsmith/vipsmith/internal/host/engine"
+	"github.com/vipsmith/vipsmith/internal/model"
+	"github.com/vipsmith/vipsmith/internal/status"
+	"github.com/vipsmith/vipsmith/internal/system/build"
+)
+
+// observer answers for the agent, on any goroutine.
+type observer struct {
+	*agent
+	started   time.Time
+	damage    []string
+	applyTime prometheus.Histogram
+	// table has a socket of its own, so that a scrape never delays a write.
+	table dataplane.Table
+	// vips are the addresses on which the status does not answer, and access is what is wrong with its files.
+	vips      atomic.Pointer[map[netip.Addr]bool]
+	access    atomic.Pointer[[]string]
+	searching sync.Mutex
+}
+
+func (o *observer) Status() *status.Status {
+	o.mutex.Lock()
+	parts := &status.Parts{Snapshot: o.engine.Snapshot(), Services: o.engine.Serving().Services(), Health: o.checks.Status}
+	o.mutex.Unlock()
+	s := o.assemble(parts)
+	s.Events = o.log.journal.Recent()
+	return s
+}
+
+// brief leaves the services out.
+func (o *observer) brief() (*status.Status, *engine.Snapshot) {
+	parts := &status.Parts{Snapshot: o.snapshot()}
+	return o.assemble(parts), &parts.Snapshot
+}
+
+func (o *observer) assemble(parts *status.Parts) *status.Status {
+	s := &status.Status{
+		Version: status.Version, Host: o.config.Host, Build: build.Name(), Time: time.Now(), Started: o.started, DryRun: o.config.DryRun,
+		Sources: o.poller.Names(), Endpoints: o.pods.Status(), Warnings: slices.Concat(o.damage, *cmp.Or(o.access.Load(), new([]string))),
+	}
+	if address, err := netip.ParseAddrPort(o.config.Listen); err == nil && o.isVIP(address.Addr()) {
+		s.Warnings = append(s.Warnings, fmt.Sprintf("--listen %s is a VIP, where the status never answers: give the gateway's own address", address))
+	}
+	if err := o.Alive(); err != nil {
+		s.Stuck = err.Error()
+	}
+	parts.Routers = o.routers()
+	s.Fill(parts)
+	return s
+}
+
+func (o *observer) Rollout(commit string) *status.Rollout {
+	return o.rolloutIn(new(o.snapshot()), commit)
+}
+
+// rolloutIn searches the history for one client at a time.
+func (o *observer) rolloutIn(snapshot *engine.Snapshot, commit string) *status.Rollout {
+	o.searching.Lock()
+	defer o.searching.Unlock()
+	return status.RolloutOf(snapshot, commit)
+}
+
+// stuckAfter is far longer than the largest table takes to be read and written.
+const stuckAfter = 2 * time.Minute
+
+func (o *observer) Alive() error {
+	if silence := time.Since(*cmp.Or(o.heartbeat.Load(), &o.started)); silence > stuckAfter {
+		return fmt.Errorf("the agent's loop has been stuck for %s", silence.Round(time.Second))
+	}
+	if stuck := o.poller.Stuck(); stuck > 0 {
+		return fmt.Errorf("a poll has been stuck for %s", stuck.Round(time.Second))
+	}
+	return nil
+}
+
+func (o *observer) Ready() error {
+	s, snapshot := o.brief()
+	err := status.ErrorOf(s.Conditions, status.NotConverged, status.RouterFault)
+	if err == nil && !snapshot.Serving.HasPlan {
+		return errors.New("no plan has been applied yet")
+	}
+	return err
+}
+
+func (o *observer) Probes() model.ProbeCounters { return o.checks.Counters() }
+
+func (o *observer) Traffic(ctx context.Context) ([]model.ServiceStats, error) {
+	if plan := o.snapshot().Plan; plan == nil || len(plan.Services) == 0 {
+		return nil, nil
+	}
+	traffic, err := o.table.Traffic(ctx)
+	if errors.Is(err, kernel.ErrNoIPVS) {
+		return nil, nil
+	}
+	return traffic, err
+}

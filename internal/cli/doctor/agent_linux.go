@@ -1,0 +1,78 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/vipsmith/vipsmith/internal/status"
+	"github.com/vipsmith/vipsmith/internal/status/control"
+	"github.com/vipsmith/vipsmith/internal/text/prose"
+)
+
+const (
+	agentPatience = 10 * time.Second
+	// recently is how long an advert's sender is taken to be still there.
+	recently = time.Minute
+)
+
+func (e *exam) askAgent(ctx context.Context) {
+	ctx, cancel := context.WithTimeoutCause(ctx, agentPatience, fmt.Errorf("gave up after %s", agentPatience))
+	defer cancel()
+	e.agent, e.agentErr = control.AskStatus(ctx, e.StateDir)
+}
+
+// agentServes reports whether an agent runs, and changes the kernel.
+func (e *exam) agentServes() bool { return e.agent != nil && !e.agent.DryRun }
+
+func (e *exam) checkAgent(context.Context) {
+	switch {
+	case errors.Is(e.agentErr, control.ErrNoAgent):
+		e.add(OK, "not running with the state directory %s", e.StateDir)
+	case e.agentErr != nil && os.Geteuid() != 0 && (!e.account.isCaller() || errors.Is(e.stateErr, fs.ErrPermission)):
+		e.skip("%v", e.agentErr)
+	case e.agentErr != nil:
+		e.fail("%v", e.agentErr).fix("read its log, and restart it")
+	default:
+		e.checkConditions(e.agent)
+		if len(e.sources) > 0 && (e.agent.Host != e.Host || !slices.Equal(e.agent.Sources, e.sources)) {
+			e.warn("it runs with other settings: as %q, from %s", e.agent.Host, prose.List(e.agent.Sources)).
+				fix("restart it if the settings have changed, or else give doctor the agent's flags")
+		}
+		if e.agent.Applied == nil {
+			e.otherwiseOK("running, with no commit yet")
+		} else {
+			e.otherwiseOK("running, at %s", e.agent.Applied.Short())
+		}
+	}
+}
+
+// checkConditions leaves out those that are about the backends, and what has passed.
+func (e *exam) checkConditions(s *status.Status) {
+	// An agent of an earlier release sends none.
+	for _, c := range status.Conditions(s) {
+		var finding *Finding
+		switch {
+		case c.Severity == status.Info, slices.Contains([]status.Code{status.ServiceDown, status.ServiceDegraded, status.Drained, status.NoMaster, status.NothingApplied, status.Applying, status.Drifted}, c.Code):
+			continue
+		case c.Severity == status.Error && c.Code != status.CommitHeld:
+			finding = e.fail("%s", c.Message)
+		default:
+			finding = e.warn("%s", c.Message)
+		}
+		finding.list(c.Lines(s.Time)).fix("%s", c.Fix)
+		if c.Code == status.OnHold {
+			finding.run(e.resume())
+		} else if c.Code == status.HandedOver {
+			finding.run(e.resume("--handover"))
+		}
+	}
+}
+
+func (e *exam) resume(flags ...string) string {
+	return shell(append([]string{"vipsmith", "resume", "--state-dir", physical(e.StateDir)}, flags...)...)
+}

@@ -1,0 +1,109 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/vipsmith/vipsmith/internal/announce/vrrp"
+	"github.com/vipsmith/vipsmith/internal/host/health"
+	"github.com/vipsmith/vipsmith/internal/text/prose"
+	"github.com/vipsmith/vipsmith/topology"
+)
+
+func (e *exam) checkFiles(context.Context) {
+	for _, file := range e.Files {
+		e.checkFlagFile(file)
+	}
+	var passwords, programs []string
+	if e.plan != nil {
+		for _, router := range e.plan.Routers {
+			if router.PasswordFile != "" {
+				passwords = append(passwords, router.PasswordFile)
+			}
+		}
+	}
+	for _, check := range e.checksOfType("exec") {
+		programs = append(programs, check.Command[0])
+	}
+	passwords, programs = distinct(passwords), distinct(programs)
+	for _, path := range passwords {
+		e.checkPassword(path)
+	}
+	if len(programs) > 0 && e.CheckDir == "" {
+		e.fail("exec checks are off, so the backends of %s stay down", prose.List(programs)).
+			fix("put the programs in a directory, and set VIPSMITH_CHECK_DIR to it in %s", e.EnvFile)
+		return
+	}
+	for _, name := range programs {
+		e.checkProgram(name)
+	}
+	if count := len(e.Files) + len(passwords) + len(programs); count > 0 {
+		e.otherwiseOK("the user %s can use the %s that the agent needs", e.account.name, prose.Count(count, "file"))
+	}
+	e.otherwiseOK("the agent needs no credentials, passwords or programs")
+}
+
+func (e *exam) checksOfType(kind string) (checks []*topology.Check) {
+	if e.plan == nil {
+		return nil
+	}
+	for _, service := range e.plan.Services {
+		candidates := []*topology.Check{}
+		if service.Pods != nil {
+			candidates = append(candidates, service.Check)
+		}
+		for j := range service.Backends {
+			candidates = append(candidates, service.CheckOf(&service.Backends[j]))
+		}
+		for _, check := range candidates {
+			if check != nil && check.Type == kind {
+				checks = append(checks, check)
+			}
+		}
+	}
+	return checks
+}
+
+func (e *exam) checkFlagFile(file File) {
+	switch info, err := os.Stat(file.Path); {
+	case err == nil && info.IsDir():
+		e.fail("--%s names the directory %s", file.Flag, file.Path).fix("give the path of a file")
+	case err == nil || errors.Is(err, fs.ErrPermission):
+		e.mayUse("the file of --"+file.Flag, file.Path, unix.R_OK)
+	case strings.Contains(file.Flag, "token") || strings.HasSuffix(file.Flag, "key"):
+		// People put the secret itself where its path belongs.
+		e.fail("--%s names no file", file.Flag).fix("give the path of a file that holds the secret")
+	default:
+		e.fail("--%s names %s, which does not exist", file.Flag, file.Path).fix("create the file, or correct the path")
+	}
+}
+
+func (e *exam) checkPassword(path string) {
+	switch err := vrrp.CheckPassword(e.PasswordDir, path); {
+	case err == nil || errors.Is(err, fs.ErrPermission):
+		e.mayUse("a VRRP password", path, unix.R_OK)
+	case errors.Is(err, fs.ErrNotExist):
+		e.fail("the VRRP password file %s does not exist", path).fix("write the password to it, the same on every gateway")
+	default:
+		e.fail("%v", err)
+	}
+}
+
+func (e *exam) checkProgram(name string) {
+	_, path, err := health.FindProgram(e.CheckDir, name)
+	switch info, _ := os.Stat(path); {
+	case errors.Is(err, fs.ErrPermission):
+		e.mayUse("the check directory", e.CheckDir, unix.X_OK)
+	case errors.Is(err, fs.ErrNotExist) || (err == nil && (info == nil || !info.Mode().IsRegular())):
+		e.fail("there is no check program %q in %s", name, e.CheckDir).fix("put it there, or correct the check's command")
+	case err != nil:
+		e.fail("%v", err)
+	default:
+		e.mayUse("a check program", path, unix.X_OK)
+	}
+}

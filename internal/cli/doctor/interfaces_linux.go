@@ -1,0 +1,109 @@
+package doctor
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/vipsmith/vipsmith/internal/text/prose"
+	"github.com/vipsmith/vipsmith/internal/text/spell"
+	"github.com/vipsmith/vipsmith/render"
+	"github.com/vipsmith/vipsmith/topology"
+)
+
+func (e *exam) checkInterfaces(context.Context) {
+	var names []string
+	for _, vip := range managedVIPs(e.plan) {
+		names = append(names, vip.Interface)
+	}
+	for _, router := range e.plan.Routers {
+		names = append(names, router.Interface)
+	}
+	if gateway := e.plan.Gateway; gateway != nil {
+		e.checkGatewayAddress(gateway, names)
+		if len(e.plan.Routers) > 0 {
+			names = append(names, gateway.Track...)
+		}
+	}
+	if gateway := e.plan.Gateway; gateway != nil && gateway.SyncInterface != "" && e.balances() {
+		names = append(names, gateway.SyncInterface)
+	}
+	if e.balances() {
+		// IPVS refuses every destination while lo is down.
+		names = append(names, "lo")
+	}
+	for i, name := range names {
+		names[i] = e.network.linkOr(e.plan, name)
+	}
+	names = slices.DeleteFunc(distinct(names), func(name string) bool { return name == "" })
+	usable := map[string]bool{}
+	for _, name := range names {
+		usable[name] = e.checkLink(name)
+	}
+	e.checkAdvertSources(usable)
+	if len(names) > 0 {
+		e.otherwiseOK("up: %s", prose.List(names))
+	}
+	e.otherwiseOK("the plan names none")
+}
+
+// checkGatewayAddress takes the interfaces of the plan, where an empty name stands for the address's own.
+func (e *exam) checkGatewayAddress(gateway *render.Gateway, links []string) {
+	const fix = `correct its "address", or VIPSMITH_HOST if this host is another gateway`
+	switch {
+	case len(e.network.addresses[gateway.Address]) > 0:
+	case slices.Contains(links, ""):
+		e.fail("no interface holds %s, the address of the gateway %q, so its VIPs have no place", gateway.Address, e.plan.Host).
+			fix(fix + `; behind NAT, set its "interface"`)
+	case len(links) == 0:
+		e.warn("no interface holds %s, the address of the gateway %q", gateway.Address, e.plan.Host).fix(fix)
+	}
+}
+
+func (e *exam) checkLink(name string) bool {
+	switch link := e.network.links[name]; {
+	case link == nil:
+		finding := e.fail("there is no interface %q", name).fix("create it, or correct the topology")
+		if meant, found := spell.Nearest(name, slices.Sorted(maps.Keys(e.network.links))); found {
+			finding.fix("create it, or correct the topology: did you mean %q?", meant)
+		}
+	case link.Attrs().RawFlags&unix.IFF_UP == 0:
+		e.fail("the interface %s is down", name).fix("bring it up").run(shell("ip", "link", "set", "dev", name, "up"))
+	case link.Attrs().RawFlags&unix.IFF_RUNNING == 0, link.Attrs().RawFlags&unix.IFF_LOWER_UP == 0:
+		e.fail("the interface %s has no carrier", name).fix("check its cable, and the port at the other end")
+	default:
+		return true
+	}
+	return false
+}
+
+func (e *exam) checkAdvertSources(usable map[string]bool) {
+	type source struct{ link, kind string }
+	const linkLocal = "link-local ipv6"
+	vips, held := managedIPs(e.plan), map[source]bool{}
+	for ip, holders := range e.network.addresses {
+		for _, holder := range holders {
+			if ip.Is6() && ip.IsLinkLocalUnicast() {
+				held[source{holder.link, linkLocal}] = true
+			}
+			if !vips[ip] || !holder.prefix.IsSingleIP() {
+				held[source{holder.link, string(topology.FamilyOf(ip))}] = true
+			}
+		}
+	}
+	var needed []source
+	for _, router := range e.plan.Routers {
+		kind := string(router.Family)
+		if router.Family == topology.IPv6 && !router.Unicast {
+			kind = linkLocal
+		}
+		needed = append(needed, source{e.network.linkOr(e.plan, router.Interface), kind})
+	}
+	for _, s := range distinct(needed) {
+		if usable[s.link] && !held[s] {
+			e.fail("the interface %s has no %s address to send VRRP adverts from", s.link, s.kind).fix(`give it one, or set the pool's "vrrp.interface"`)
+		}
+	}
+}

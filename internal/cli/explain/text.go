@@ -1,0 +1,147 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/vipsmith/vipsmith/internal/text/prose"
+)
+
+// place names the layer only if the file's path does not.
+func (o Origin) place() string {
+	place := fmt.Sprintf("%s:%d", o.File, o.Line)
+	if o.Layer != "" && !strings.HasPrefix(o.File, strings.TrimSuffix(o.Layer, "/")+"/") {
+		place += " in " + o.Layer
+	}
+	return place
+}
+
+func (o Origin) describe() string {
+	switch {
+	case o.From == fromDefault && o.File != "":
+		return fmt.Sprintf("default (%s, %s)", o.Note, o.place())
+	case o.File == "":
+		return o.From + parenthesized(o.Note)
+	default:
+		return o.place() + parenthesized(o.Note)
+	}
+}
+
+func parenthesized(text string) string {
+	if text == "" {
+		return ""
+	}
+	return " (" + text + ")"
+}
+
+type printer struct{ *tabwriter.Writer }
+
+func (p printer) row(cells ...string) {
+	for i := range cells {
+		cells[i] = prose.Printable(cells[i])
+	}
+	fmt.Fprintln(p, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
+}
+
+func (p printer) heading(text string) {
+	p.row()
+	p.row(text)
+}
+
+// WriteText prints the report for a person.
+func (r *Report) WriteText(w io.Writer) error {
+	p := printer{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)}
+	if len(r.Objects) == 0 {
+		p.row("the topology has no " + r.Target)
+	}
+	for i, o := range r.Objects {
+		if i > 0 {
+			p.row()
+		}
+		p.object(o, r.Host)
+	}
+	if r.Agent != nil {
+		p.agent(r.Agent, r.Host)
+	}
+	return p.Flush()
+}
+
+func (p printer) object(o *Object, host string) {
+	if host == "" {
+		p.row(o.Path)
+	} else {
+		p.row(o.Path + ", as host " + host + " sees it")
+	}
+	for _, note := range o.Notes {
+		p.row("  note: " + note)
+	}
+	p.values(o.Values)
+	for _, pool := range o.Pools {
+		p.heading("in pool " + pool.Pool)
+		p.values(pool.Values)
+	}
+	for _, group := range o.Hosts {
+		p.heading("on " + cmp.Or(prose.List(group.Hosts), "any host"))
+		for _, frontend := range group.Frontends {
+			p.row("  " + frontend.Frontend + parenthesized(frontend.Port) + because(frontend.Note))
+			for _, backend := range frontend.Backends {
+				p.row("    "+quoteName(backend.Name), backend.describe())
+			}
+		}
+	}
+}
+
+func (p printer) values(values []Value) {
+	for _, v := range values {
+		p.value("  "+cmp.Or(v.Field, "(all of it)"), v)
+		for _, old := range v.Overrode {
+			if old.Field == v.Field {
+				p.value("    overrode", old)
+			} else {
+				p.value("    had "+old.Field, old)
+			}
+		}
+	}
+}
+
+// value gives a long one a line of its own, so that it does not widen every row.
+func (p printer) value(label string, v Value) {
+	const widest = 48
+	if len(v.Value) <= widest {
+		p.row(label, v.Value, v.describe())
+		return
+	}
+	p.row(label, v.Value)
+	p.row("", "", v.describe())
+}
+
+func (b Backend) describe() string {
+	var parts []string
+	if b.Absent != "" {
+		parts = append(parts, "absent: "+b.Reason)
+	} else {
+		parts = append(parts, fmt.Sprintf("%s by %s, weight %d", b.Destination, b.Method, *b.Weight), b.Reason)
+	}
+	if b.Route != nil {
+		parts = append(parts, fmt.Sprintf("route %s at %s", quoteName(b.Route.Name), b.Route.place()))
+	}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "; ")
+}
+
+func (p printer) agent(agent *Agent, host string) {
+	p.heading("the agent on " + host)
+	if len(agent.Differences) == 0 {
+		p.row("  runs these documents, and knows of no difference in the kernel")
+	}
+	for _, d := range agent.Differences {
+		about := d.Frontend
+		if d.Backend != "" {
+			about += ", backend " + quoteName(d.Backend)
+		}
+		p.row("  "+d.Kind, strings.TrimPrefix(about+": "+d.Message, ": "))
+	}
+}

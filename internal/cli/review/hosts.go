@@ -1,0 +1,134 @@
+package review
+
+import (
+	"fmt"
+	"net/netip"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/vipsmith/vipsmith/internal/model"
+	"github.com/vipsmith/vipsmith/render"
+)
+
+// serviceDiffer remembers its last answer, since the gateways of one site follow
+// each other and mostly run the same services.
+type serviceDiffer struct {
+	before, after []*render.Service
+	changes       []Change
+	// backends spares describing one backend again at every site and VIP.
+	backends map[render.Backend]object
+}
+
+func (d *serviceDiffer) diff(before, after []*render.Service) []Change {
+	if !reflect.DeepEqual(before, d.before) || !reflect.DeepEqual(after, d.after) {
+		var then, now []*render.Service
+		for old, current := range model.Changes(before, after) {
+			if reflect.DeepEqual(old, current) {
+				continue
+			}
+			if old != nil {
+				then = append(then, old)
+			}
+			if current != nil {
+				now = append(now, current)
+			}
+		}
+		d.before, d.after, d.changes = before, after, diff(objectsOf(then, d.service), objectsOf(now, d.service))
+	}
+	return d.changes
+}
+
+// withoutEqual drops what both sides share, before the cost of describing it.
+func withoutEqual[T any, K comparable](before, after []T, keyOf func(*T) K) (then, now []*T) {
+	left := make(map[K]*T, len(before))
+	for i := range before {
+		left[keyOf(&before[i])] = &before[i]
+	}
+	for i := range after {
+		if key := keyOf(&after[i]); reflect.DeepEqual(left[key], &after[i]) {
+			delete(left, key)
+		} else {
+			now = append(now, &after[i])
+		}
+	}
+	for i := range before {
+		if left[keyOf(&before[i])] != nil {
+			then = append(then, &before[i])
+		}
+	}
+	return then, now
+}
+
+func objectsOf[T any](items []T, describe func(T) object) []object {
+	objects := make([]object, len(items))
+	for i, item := range items {
+		objects[i] = describe(item)
+	}
+	return objects
+}
+
+func (d *serviceDiffer) service(service *render.Service) object {
+	bare := *service
+	bare.Backends = nil
+	fields := fieldsOf(bare, "frontend")
+	var flags []string
+	for bit := range 3 {
+		if service.Flags&(1<<bit) != 0 {
+			flags = append(flags, fmt.Sprint("flag-", bit+1))
+		}
+	}
+	fields["schedulerFlags"] = strings.Join(flags, ", ")
+	frontend := service.Frontend.String()
+	return object{kind: "service", name: service.Name, at: frontend, key: frontend, fields: fields, parts: objectsOf(service.Backends, d.backend)}
+}
+
+func (d *serviceDiffer) backend(backend render.Backend) object {
+	described, known := d.backends[backend]
+	if !known {
+		described = object{kind: "backend", name: backend.Name, at: backend.Address.String(), key: backend.Name, fields: fieldsOf(backend)}
+		d.backends[backend] = described
+	}
+	return described
+}
+
+func diffVIPs(before, after *render.HostPlan) []Change {
+	then, now := withoutEqual(before.Routers, after.Routers, routerKey)
+	return slices.Concat(
+		diff(objectsOf(before.Addresses, addressObject), objectsOf(after.Addresses, addressObject)),
+		diff(objectsOf(before.Open, openObject), objectsOf(after.Open, openObject)),
+		diff(routerObjects(before.Host, then), routerObjects(after.Host, now)),
+	)
+}
+
+func addressObject(address render.Address) object {
+	return object{kind: "address", name: address.IP.String(), key: address.IP.String(), fields: fieldsOf(address)}
+}
+
+// openObject is a balanced VIP on which the gateway's own programs answer too.
+func openObject(vip netip.Addr) object {
+	return object{kind: "accept", name: vip.String(), key: vip.String()}
+}
+
+func routerKey(router *render.Router) string {
+	return fmt.Sprint(router.Pool, " ", router.Family, " ", router.VRID)
+}
+
+// routerObjects lists a host among the members, so that a router reads the same on each of them.
+func routerObjects(host string, routers []*render.Router) []object {
+	return objectsOf(routers, func(router *render.Router) object {
+		members := append(names(router.Peers, func(peer render.Peer) string {
+			if peer.Gateway == "" {
+				return peer.Address.String()
+			}
+			return peer.Gateway
+		}), host)
+		slices.Sort(members)
+		fields := fieldsOf(router, "vrid", "family", "pool", "vips", "peers")
+		fields["members"] = strings.Join(members, ", ")
+		fields["vips"] = strings.Join(names(router.VIPs, func(vip render.Address) string {
+			return strings.TrimSuffix(vip.IP.String()+" on "+vip.Interface, " on ")
+		}), ", ")
+		return object{kind: "vrid", name: fmt.Sprint(router.VRID), at: fmt.Sprintf("%s in pool %s", router.Family, router.Pool), key: routerKey(router), fields: fields}
+	})
+}

@@ -1,0 +1,161 @@
+package review
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"github.com/vipsmith/vipsmith/alloc"
+	"github.com/vipsmith/vipsmith/internal/host/guard"
+	"github.com/vipsmith/vipsmith/render"
+	"github.com/vipsmith/vipsmith/topology"
+)
+
+// The kinds of risk.
+const (
+	noBackend      = "no-backend"
+	move           = "move"
+	heldRemoval    = "held-removal"
+	allowedRemoval = "allowed-removal"
+	gatewayLeaves  = "gateway-leaves"
+	fallbackOnly   = "fallback-only"
+)
+
+var gravestFirst = []string{noBackend, move, heldRemoval, allowedRemoval, gatewayLeaves, fallbackOnly}
+
+// Risk is something that a reviewer must not overlook.
+type Risk struct {
+	Kind     string            `json:"kind"`
+	Message  string            `json:"message"`
+	Hint     string            `json:"hint,omitzero"`
+	Position topology.Position `json:"position,omitzero"`
+	// Hosts is empty for a risk to the whole fleet.
+	Hosts []string `json:"hosts,omitempty"`
+}
+
+// risks holds each risk once, however many hosts run it.
+type risks struct {
+	byMessage map[string]*Risk
+}
+
+func (r *risks) add(risk Risk) {
+	switch known := r.byMessage[risk.Message]; {
+	case known == nil:
+		r.byMessage[risk.Message] = &risk
+	case len(known.Hosts) > 0:
+		known.Hosts = slices.Compact(append(known.Hosts, risk.Hosts...))
+	}
+}
+
+func (r *risks) sorted() []Risk {
+	all := []Risk{}
+	for _, message := range slices.Sorted(maps.Keys(r.byMessage)) {
+		all = append(all, *r.byMessage[message])
+	}
+	slices.SortStableFunc(all, func(a, b Risk) int {
+		return cmp.Compare(slices.Index(gravestFirst, a.Kind), slices.Index(gravestFirst, b.Kind))
+	})
+	return all
+}
+
+func (r *risks) addMoves(before, after *alloc.Assignment) {
+	for _, d := range alloc.CheckTransition(before, after, nil) {
+		r.add(Risk{Kind: move, Message: d.Message, Position: d.Position, Hint: `"vipsmith check --base" refuses this: ` + d.Hint})
+	}
+}
+
+func (r *risks) addDeparture(host string, last *render.HostPlan) {
+	risk := Risk{
+		Kind: gatewayLeaves, Hosts: []string{host},
+		Message: "the gateway leaves the topology, but keeps its last table and VIPs",
+		Hint:    `run "vipsmith cleanup" there`,
+	}
+	if host == anyHost {
+		if len(last.Services) == 0 {
+			return
+		}
+		risk.Message = "the topology gains its first gateway, so every other host keeps its last table"
+	}
+	r.add(risk)
+}
+
+func (r *risks) addHost(host string, before, after *render.HostPlan, g Guard) {
+	hosts := []string{host}
+	if summary := guard.ExcessiveRemoval(before, after, g.MaxRemoval); summary != "" && g.Lifted {
+		r.add(Risk{Kind: allowedRemoval, Hosts: hosts, Message: "an Allow-Removal trailer lets the commit past the removal guard: " + summary})
+	} else if summary != "" {
+		r.add(Risk{
+			Kind: heldRemoval, Hosts: hosts, Message: "the removal guard will hold the commit: " + summary,
+			Hint: `if that is meant, give a commit the trailer "Allow-Removal: yes", or run "vipsmith resume" there`,
+		})
+	}
+	earlier := make(map[render.Frontend]string, len(before.Services))
+	for i := range before.Services {
+		earlier[before.Services[i].Frontend] = shortage(before.Services[i])
+	}
+	for _, service := range after.Services {
+		if kind := shortage(service); kind != "" && kind != earlier[service.Frontend] {
+			r.add(Risk{Kind: kind, Hosts: hosts, Message: fmt.Sprintf("service %q: %s %s", service.Name, service.Frontend, shortages[kind])})
+		}
+	}
+	r.addLocalMoves(host, poollessVIPs(before), poollessVIPs(after))
+}
+
+var shortages = map[string]string{
+	noBackend:    "has no backend that takes connections",
+	fallbackOnly: "is below its quorum, so only its fallback serves",
+}
+
+// shortage names what a service lacks even with every backend healthy.
+func shortage(service *render.Service) string {
+	weight := service.Weight(func(b *render.Backend) uint32 { return b.Weight })
+	switch {
+	case weight >= uint64(service.Quorum), service.Kubernetes != nil && service.Kubernetes.Endpoints:
+		return ""
+	case slices.ContainsFunc(service.Backends, func(b render.Backend) bool { return b.Fallback && b.Weight > 0 }):
+		return fallbackOnly
+	case weight == 0:
+		return noBackend
+	}
+	return ""
+}
+
+type serviceFamily struct {
+	name   string
+	family topology.Family
+}
+
+func poollessVIPs(plan *render.HostPlan) map[serviceFamily][]netip.Addr {
+	vips := map[serviceFamily][]netip.Addr{}
+	for i := range plan.Services {
+		if s := plan.Services[i]; s.Pool == "" && s.Frontend.Mark == 0 {
+			key := serviceFamily{s.Name, s.Frontend.Family}
+			vips[key] = append(vips[key], s.Frontend.Address.Addr())
+		}
+	}
+	return vips
+}
+
+// addLocalMoves finds what the lock cannot: a VIP that a host's own layer moves.
+// One that moves everywhere has the same message, and so is not added again.
+func (r *risks) addLocalMoves(host string, before, after map[serviceFamily][]netip.Addr) {
+	for key, now := range after {
+		lost, gained := firstMissing(before[key], now), firstMissing(now, before[key])
+		if lost.IsValid() && gained.IsValid() {
+			r.add(Risk{Kind: move, Hosts: []string{host}, Message: fmt.Sprintf("service %q: its VIP moves from %s to %s", key.name, lost, gained)})
+		}
+	}
+}
+
+func firstMissing(addresses, sorted []netip.Addr) netip.Addr {
+	i := slices.IndexFunc(addresses, func(address netip.Addr) bool {
+		_, found := slices.BinarySearchFunc(sorted, address, netip.Addr.Compare)
+		return !found
+	})
+	if i < 0 {
+		return netip.Addr{}
+	}
+	return addresses[i]
+}

@@ -1,0 +1,142 @@
+package review
+
+import (
+	"bufio"
+	"cmp"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/vipsmith/vipsmith/internal/text/prose"
+)
+
+// line is one line of a section. Its text is printable.
+type line struct {
+	action string
+	text   string
+}
+
+// section is the changes to the clusters, or to one group of hosts.
+type section struct {
+	title   string
+	changes []Change
+}
+
+func (r *Report) sections() []section {
+	var sections []section
+	if len(r.Clusters) > 0 {
+		sections = append(sections, section{"Clusters", r.Clusters})
+	}
+	for _, group := range r.Hosts {
+		sections = append(sections, section{"On " + hostList(group.Hosts), group.Changes})
+	}
+	return sections
+}
+
+func hostList(hosts []string) string {
+	if len(hosts) == 1 && hosts[0] == anyHost {
+		return "any host"
+	}
+	return prose.List(hosts)
+}
+
+var marks = map[string]string{added: "+", changed: "~", removed: "-"}
+
+func appendLines(lines []line, changes []Change, indent string) []line {
+	for _, c := range changes {
+		heading := strings.TrimSpace(fmt.Sprintf("%s %s %s", c.Kind, word(c.Name), c.At))
+		// The settings of a frontend or a backend that is gone help no reviewer.
+		if c.Action == added || (c.Action == removed && (c.At == "" || c.Kind == "vrid")) {
+			heading += inline(c.Fields)
+		}
+		lines = append(lines, line{c.Action, marks[c.Action] + " " + indent + heading})
+		if c.Action == changed {
+			for _, f := range c.Fields {
+				text := fmt.Sprintf("~ %s  %s: %s -> %s", indent, f.Name, cmp.Or(f.Before, "(none)"), cmp.Or(f.After, "(none)"))
+				lines = append(lines, line{changed, prose.Printable(text)})
+			}
+		}
+		lines = appendLines(lines, c.Parts, indent+"  ")
+	}
+	return lines
+}
+
+func inline(fields []Field) string {
+	if len(fields) == 0 {
+		return ""
+	}
+	return ": " + strings.Join(names(fields, func(f Field) string { return f.Name + "=" + word(f.Before+f.After) }), " ")
+}
+
+// word quotes text that could pass for more than one word, or for none.
+func word(text string) string {
+	if quoted := strconv.Quote(text); text == "" || strings.Contains(text, " ") || quoted[1:len(quoted)-1] != text {
+		return quoted
+	}
+	return text
+}
+
+func (b Base) String() string {
+	if b.Commit == "" {
+		return prose.Printable(b.Ref)
+	}
+	return prose.Printable(fmt.Sprintf("%s (%.12s %q)", b.Ref, b.Commit, b.Subject))
+}
+
+func (r *Report) summary() string {
+	if !r.Changed {
+		return "No changes."
+	}
+	return fmt.Sprintf("Changes to %d of %s and to %s, with %s.",
+		r.ChangedHosts, prose.Count(r.AllHosts, "host"), prose.Count(len(r.Clusters), "cluster"), prose.Count(len(r.Risks), "risk"))
+}
+
+// The parameters of ANSI's Select Graphic Rendition.
+const (
+	bold  = "1"
+	alarm = "1;31"
+)
+
+var colors = map[string]string{added: "32", changed: "33", removed: "31"}
+
+// WriteText prints the report for a terminal.
+func (r *Report) WriteText(w io.Writer, colored bool) error {
+	out := bufio.NewWriter(w)
+	say := func(style, text string) {
+		if text = prose.Printable(text); colored && style != "" {
+			text = "\x1b[" + style + "m" + text + "\x1b[0m"
+		}
+		fmt.Fprintln(out, text)
+	}
+	say("", "Compared with "+r.Base.String())
+	if r.Base.Note != "" {
+		say("", "Note: "+r.Base.Note)
+	}
+	if len(r.Risks) > 0 {
+		say("", "")
+		say(bold, "Risks")
+	}
+	for _, risk := range r.Risks {
+		say(alarm, "! "+risk.Message)
+		if len(risk.Hosts) > 0 {
+			say("", "    on "+hostList(risk.Hosts))
+		}
+		if risk.Position.File != "" {
+			say("", "    at "+risk.Position.String())
+		}
+		if risk.Hint != "" {
+			say("", "    "+risk.Hint)
+		}
+	}
+	for _, s := range r.sections() {
+		say("", "")
+		say(bold, s.title)
+		for _, l := range appendLines(nil, s.changes, "") {
+			say(colors[l.action], l.text)
+		}
+	}
+	say("", "")
+	say(bold, r.summary())
+	return out.Flush()
+}

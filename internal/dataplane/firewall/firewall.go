@@ -1,0 +1,105 @@
+// Package firewall keeps the agent's packet rules. It owns the nftables table
+// "inet vipsmith" and conntrack label 113, and nothing else. A packet must pass
+// every table, so its rules can drop what another firewall lets in, but cannot
+// let in what that one drops.
+package firewall
+
+import (
+	"fmt"
+	"net/netip"
+
+	"github.com/vipsmith/vipsmith/render"
+	"github.com/vipsmith/vipsmith/topology"
+)
+
+// Rules is some of what the table should do.
+type Rules struct {
+	// Masqueraded connections get the gateway's address as their source.
+	Masqueraded []Pair
+	// OneSided are the frontends whose connections conntrack may see only in part,
+	// as with direct routing. What it calls invalid there counts as untracked.
+	OneSided []render.Frontend
+	// Closed are the VIPs that answer only ICMP, and what IPVS takes.
+	Closed []netip.Addr
+	// Local are the frontends that IPVS hands to a program on this host.
+	Local []render.Frontend
+	Guard Guard
+	// NoRedirects drops ICMPv6 redirects, for which the kernel has no sysctl.
+	NoRedirects bool
+}
+
+// Guard limits what the host forwards for its neighbors on some links.
+type Guard struct {
+	// Families is empty for no guard.
+	Families []topology.Family
+	Links    []string
+	// VIPs may be reached, as through a gateway that has just given them up.
+	VIPs []netip.Addr
+	// Backends are those on the links. The gateway is their router.
+	Backends []render.Address
+}
+
+// Pair is a NAT destination of a service that wants masquerading. List all of a
+// service's NAT destinations, the draining ones too.
+type Pair struct {
+	Frontend    render.Frontend
+	Destination netip.AddrPort
+}
+
+// Pairs lists a service's NAT destinations. The others need the client's address.
+func Pairs(service render.VirtualService) []Pair {
+	var pairs []Pair
+	for _, destination := range service.Destinations {
+		if destination.Method == topology.MethodNAT {
+			pairs = append(pairs, Pair{service.Frontend, destination.Address})
+		}
+	}
+	return pairs
+}
+
+// Action is what a Change does to the table as a whole.
+type Action string
+
+// The actions. Rebuild replaces a table that has other chains or rules.
+const (
+	Create  Action = "create"
+	Update  Action = "update"
+	Rebuild Action = "rebuild"
+	Delete  Action = "delete"
+)
+
+// Change is the difference between the table and some rules. It is zero when
+// there is none.
+type Change struct {
+	Action Action
+	// Added and Removed count the elements of sets.
+	Added, Removed int
+}
+
+func (c Change) String() string {
+	switch c.Action {
+	case "":
+		return "no change"
+	case Delete:
+		return "delete nftables table " + tableName
+	default:
+		return fmt.Sprintf("%s nftables table %s: %d entries added, %d removed", c.Action, tableName, c.Added, c.Removed)
+	}
+}
+
+const tableName = "vipsmith"
+
+// Table is our nftables table in one network namespace. It keeps no state, and
+// holds nothing open between calls.
+type Table struct {
+	// NamespacePath is empty for the current namespace.
+	NamespacePath string
+}
+
+// Flow is a UDP flow that conntrack knows.
+type Flow struct {
+	Destination netip.AddrPort
+	// Translated says that it is sent on to another address or port, and
+	// Masqueraded that it gets another source.
+	Translated, Masqueraded bool
+}

@@ -1,0 +1,164 @@
+package firewall
+
+import (
+	"encoding/binary"
+	"net/netip"
+
+	"github.com/vipsmith/vipsmith/render"
+	"github.com/vipsmith/vipsmith/topology"
+)
+
+// The sets. All but linkSet exist once for each family, and a set of frontends
+// has a second one for marks.
+const (
+	masqueradedSet = "masqueraded"
+	destinationSet = "destinations"
+	oneSidedSet    = "one_sided"
+	closedSet      = "closed"
+	localSet       = "local"
+	linkSet        = "guarded_links"
+	vipSet         = "vips"
+	backendSet     = "backends"
+)
+
+func setName(set string, family topology.Family) string  { return set + "_" + string(family) }
+func markName(set string, family topology.Family) string { return setName(set+"_marks", family) }
+
+var protocols = map[topology.Protocol]byte{topology.TCP: 6, topology.UDP: 17, topology.SCTP: 132}
+
+// entry is one element of one of the table's sets.
+type entry struct {
+	set    string
+	family topology.Family
+	isMark bool
+	key    string
+}
+
+func (e entry) setName() string {
+	switch {
+	case e.isMark:
+		return markName(e.set, e.family)
+	case e.family != "":
+		return setName(e.set, e.family)
+	}
+	return e.set
+}
+
+// shape is what decides the table's chains. Each part has some only while it is
+// used, since some of them make the kernel track every connection.
+type shape struct {
+	masquerades, untracks, closes, dropsRedirects bool
+	guards4, guards6                              bool
+}
+
+// A Set is the sum of many Rules, each of which can be taken out again. Its zero value is empty.
+type Set struct {
+	counts map[entry]int32
+	// sizes counts the entries of each set, and changed holds whether an entry was there at the last write.
+	sizes   map[string]int
+	changed map[entry]bool
+	// written is nil until a write has succeeded, and after one has failed.
+	written *shape
+}
+
+// These stand for chains that need no set.
+const (
+	noRedirects = "no_redirects"
+	guard4      = "guard_ipv4"
+	guard6      = "guard_ipv6"
+)
+
+func (s *Set) shape() shape {
+	has := func(set string) bool { return s.sizes[set] > 0 }
+	return shape{has(masqueradedSet), has(oneSidedSet), has(closedSet), has(noRedirects), has(guard4), has(guard6)}
+}
+
+// IsEmpty reports whether the rules need no table.
+func (s *Set) IsEmpty() bool { return s.shape() == shape{} }
+
+// Masquerades reports whether some connections get source NAT, or did at the last write.
+func (s *Set) Masquerades() bool {
+	return s.shape().masquerades || (s.written != nil && s.written.masquerades)
+}
+
+// Clear takes all rules out.
+func (s *Set) Clear() {
+	for e, count := range s.counts {
+		s.count(e, -count)
+	}
+}
+
+// Add puts rules in, or with times -1 takes them out.
+func (s *Set) Add(rules Rules, times int32) {
+	for i, pair := range rules.Masqueraded {
+		s.countAddresses(destinationSet, times, pair.Destination.Addr())
+		if i == 0 || pair.Frontend != rules.Masqueraded[i-1].Frontend {
+			s.countFrontends(masqueradedSet, times, pair.Frontend)
+		}
+	}
+	s.countFrontends(oneSidedSet, times, rules.OneSided...)
+	s.countFrontends(localSet, times, rules.Local...)
+	s.countAddresses(closedSet, times, rules.Closed...)
+	s.countAddresses(vipSet, times, rules.Guard.VIPs...)
+	for _, link := range rules.Guard.Links {
+		s.count(entry{set: linkSet, key: linkKey(link)}, times)
+	}
+	for _, backend := range rules.Guard.Backends {
+		s.count(entry{set: backendSet, family: topology.FamilyOf(backend.IP), key: linkKey(backend.Interface) + string(backend.IP.AsSlice())}, times)
+	}
+	for _, family := range rules.Guard.Families {
+		s.count(entry{set: "guard_" + string(family)}, times)
+	}
+	if rules.NoRedirects {
+		s.count(entry{set: noRedirects}, times)
+	}
+}
+
+func (s *Set) count(e entry, times int32) {
+	if s.counts == nil {
+		s.counts, s.sizes = map[entry]int32{}, map[string]int{}
+	}
+	before := s.counts[e]
+	s.counts[e] = before + times
+	switch {
+	case before == 0:
+		s.sizes[e.set]++
+	case before+times == 0:
+		s.sizes[e.set]--
+		delete(s.counts, e)
+	default:
+		return
+	}
+	if _, has := s.changed[e]; has {
+		delete(s.changed, e)
+	} else if s.written != nil {
+		if s.changed == nil {
+			s.changed = map[entry]bool{}
+		}
+		s.changed[e] = before > 0
+	}
+}
+
+func (s *Set) countAddresses(set string, times int32, addresses ...netip.Addr) {
+	for _, address := range addresses {
+		s.count(entry{set: set, family: topology.FamilyOf(address), key: string(address.AsSlice())}, times)
+	}
+}
+
+func (s *Set) countFrontends(set string, times int32, frontends ...render.Frontend) {
+	for _, frontend := range frontends {
+		key := binary.NativeEndian.AppendUint32(nil, frontend.Mark)
+		if frontend.Mark == 0 {
+			// Each part of a concatenation is padded to 32 bits.
+			key = append(frontend.Address.Addr().AsSlice(), protocols[frontend.Protocol], 0, 0, 0)
+			key = append(binary.BigEndian.AppendUint16(key, frontend.Address.Port()), 0, 0)
+		}
+		s.count(entry{set, frontend.Family, frontend.Mark != 0, string(key)}, times)
+	}
+}
+
+func linkKey(name string) string {
+	var padded [16]byte // IFNAMSIZ
+	copy(padded[:], name)
+	return string(padded[:])
+}

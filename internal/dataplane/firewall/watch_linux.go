@@ -1,0 +1,66 @@
+package firewall
+
+import (
+	"bytes"
+	"encoding/binary"
+	"time"
+
+	"github.com/mdlayher/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// Watch notices writes to the current namespace's ruleset, at the cost of one
+// small message for each look. Its zero value is ready for use.
+type Watch struct {
+	socket     *netlink.Conn
+	generation []byte
+}
+
+// Changed reports whether anyone may have written to any table since the last call.
+func (w *Watch) Changed() bool {
+	generation, err := w.readGeneration()
+	if err != nil {
+		// The next reading of the table reports the cause.
+		w.Close()
+		return true
+	}
+	changed := !bytes.Equal(generation, w.generation)
+	w.generation = generation
+	return changed
+}
+
+// Expect takes the next write for the caller's own.
+func (w *Watch) Expect() {
+	if number := w.generation[max(0, len(w.generation)-4):]; len(number) == 4 {
+		binary.BigEndian.PutUint32(number, binary.BigEndian.Uint32(number)+1)
+	}
+}
+
+func (w *Watch) readGeneration() (_ []byte, err error) {
+	if w.socket == nil {
+		if w.socket, err = netlink.Dial(unix.NETLINK_NETFILTER, nil); err != nil {
+			return nil, err
+		}
+	}
+	if err := w.socket.SetDeadline(time.Now().Add(longestCall)); err != nil {
+		return nil, err
+	}
+	replies, err := w.socket.Execute(netlink.Message{
+		Header: netlink.Header{Type: unix.NFNL_SUBSYS_NFTABLES<<8 | unix.NFT_MSG_GETGEN, Flags: netlink.Request},
+		Data:   []byte{unix.AF_UNSPEC, unix.NFNETLINK_V0, 0, 0},
+	})
+	if err != nil || len(replies) == 0 {
+		return nil, err
+	}
+	// The reply's header and first attribute hold the generation. The rest names the calling thread.
+	const length = 12
+	return replies[0].Data[:min(length, len(replies[0].Data))], nil
+}
+
+// Close frees the socket.
+func (w *Watch) Close() {
+	if w.socket != nil {
+		_ = w.socket.Close()
+		w.socket = nil
+	}
+}

@@ -1,0 +1,99 @@
+package admission
+
+import (
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"github.com/vipsmith/vipsmith/internal/host/guard"
+	"github.com/vipsmith/vipsmith/internal/model"
+)
+
+// An inquiry is what has been found out about the step from the applied revision to a candidate.
+type inquiry struct {
+	id       uint64
+	revision *model.Revision
+	applied  *model.Applied
+	rollback *model.Rollback
+	// removal describes an excessive one.
+	removal string
+	isOpen  bool
+	answer  model.HistorySearched
+}
+
+// obstacleTo says what holds a valid revision, if anything does. That may not be known yet.
+func (m *Machine) obstacleTo(c *model.Candidate) (by, reason string, isKnown bool) {
+	o := &m.Orders
+	if o.Hold != nil {
+		return model.ByHold, fmt.Sprintf(`this host is on hold (%s): lift it with "vipsmith resume"`, o.Hold.Reason), true
+	}
+	if o.Rollback != nil && slices.ContainsFunc(o.Rollback.From, isNoNews(c)) {
+		return model.ByRollback, `this host was rolled back: push a commit that changes its plan, or run "vipsmith resume"`, true
+	}
+	if m.inquire(c); m.inquiry.isOpen {
+		return "", "", false
+	}
+	if o.Rewind != nil && !slices.Equal(o.Rewind.Commits, c.Revision.Commits) {
+		o.Rewind = nil
+	}
+	if o.Rewind == nil && m.inquiry.answer.Rewinds {
+		o.Rewind = &model.Rewind{Commits: c.Revision.Commits}
+	}
+	if o.Rewind != nil && !o.Rewind.Approved {
+		return model.ByRewind, `it is signed, but older than the applied commit, as if the server replayed it: if that is meant, run "vipsmith resume", or push a new commit`, true
+	}
+	summary, isApproved := m.inquiry.removal, o.Removal != nil && o.Removal.Plan == c.Revision.Plan && o.Removal.Approved
+	if summary == "" || isApproved || m.inquiry.answer.AllowsRemoval {
+		return "", "", true
+	}
+	o.Removal = &model.Removal{Plan: c.Revision.Plan, Summary: summary}
+	return model.ByGuard, summary + `: if that is meant, run "vipsmith resume", or push a commit with the trailer "Allow-Removal: yes"`, true
+}
+
+// A commit that still gives a plan which was rolled back has mended nothing. And with
+// any git source, only a commit is news: an edit to a local layer must not bring it back.
+func isNoNews(c *model.Candidate) func(known model.Revision) bool {
+	return func(known model.Revision) bool {
+		sameSources := slices.Equal(known.Commits, c.Revision.Commits) && (known.InGit() || known.Digest == c.Revision.Digest)
+		return sameSources || known.Plan == c.Revision.Plan
+	}
+}
+
+// inquire searches the history only where that can matter, and once for each candidate.
+func (m *Machine) inquire(c *model.Candidate) {
+	if q := m.inquiry; q.revision.Same(&c.Revision) && q.applied == m.Applied && q.rollback == m.Orders.Rollback {
+		return
+	}
+	q := inquiry{id: m.inquiry.id + 1, revision: &c.Revision, applied: m.Applied, rollback: m.Orders.Rollback}
+	if m.Plan != nil {
+		q.removal = guard.ExcessiveRemoval(m.Plan.HostPlan, c.Plan.HostPlan, m.options.MaxRemoval)
+	} else {
+		q.removal = guard.ExcessiveRemoval(m.options.Present(), c.Plan.HostPlan, m.options.MaxRemoval)
+	}
+	search, current := model.SearchHistory{ID: q.id, History: c.History}, m.Applied.Current()
+	if q.removal != "" {
+		search.RemovalSince = current
+	}
+	if len(c.Revision.Signed) > 0 && current != nil {
+		search.Seen = []model.Revision{*current}
+		if q.rollback != nil {
+			// The others were never applied, and may not even be signed.
+			search.Seen = append(search.Seen, q.rollback.From[0])
+		}
+	}
+	if q.isOpen = search.RemovalSince != nil || search.Seen != nil; q.isOpen {
+		m.out.Emit(search)
+	}
+	m.inquiry = q
+}
+
+func (m *Machine) historySearched(answer model.HistorySearched) {
+	if answer.ID != m.inquiry.id {
+		return
+	}
+	if answer.Err != nil {
+		m.out.Log(slog.LevelWarn, "cannot look for an Allow-Removal trailer", "error", answer.Err)
+	}
+	m.inquiry.isOpen, m.inquiry.answer = false, answer
+	m.admit()
+}

@@ -1,0 +1,132 @@
+// Package engine joins the agent's two machines, admission and serving, with its
+// operators' orders and its saving. Events go in, and effects come out: it does no
+// I/O and reads no clock.
+package engine
+
+import (
+	"log/slog"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/vipsmith/vipsmith/internal/host/admission"
+	"github.com/vipsmith/vipsmith/internal/host/serving"
+	"github.com/vipsmith/vipsmith/internal/model"
+)
+
+// Options are the settings of an Engine.
+type Options struct {
+	serving.Options
+	MaxRemoval int
+	// Offline takes orders, and restores nothing.
+	Offline bool
+}
+
+// Engine is not safe for concurrent use.
+type Engine struct {
+	options   Options
+	now       time.Time
+	out       model.Effects
+	admission *admission.Machine
+	serving   *serving.Machine
+	saver     saver
+	// followed and drains are what serving has last been told.
+	followed *model.Plan
+	drains   []model.Drain
+	waiting  []waiter
+}
+
+// New returns an engine that goes on from what an earlier one has saved.
+func New(options Options, saved *model.Records) *Engine {
+	e := &Engine{options: options, serving: serving.New(options.Options, saved), saver: saver{applied: saved.Applied, orders: saved.Orders}}
+	e.admission = admission.New(admission.Options{MaxRemoval: options.MaxRemoval, Present: e.serving.Present}, saved)
+	return e
+}
+
+// Step takes one event, and returns what is to be done.
+func (e *Engine) Step(now time.Time, event model.Event) []model.Effect {
+	e.now = now
+	e.saver.note(now, event, e.options.Resync, &e.out)
+	if order, isOrder := event.(model.Order); isOrder {
+		e.order(order)
+	} else {
+		e.emit(e.admission.Step(now, event))
+		e.serve(event)
+	}
+	if e.saver.stalls(now, &e.out) {
+		e.emit(e.admission.Step(now, admission.Stalled{Err: errStalled}))
+	}
+	e.passOn()
+	e.save()
+	e.answer()
+	return e.out.Take()
+}
+
+func (e *Engine) serve(event model.Event) { e.emit(e.serving.Step(e.now, event)) }
+
+func (e *Engine) emit(effects []model.Effect) {
+	for _, effect := range effects {
+		if announce, is := effect.(model.Announce); is {
+			announce.HandedOver = e.admission.Orders.HandedOver
+			effect = announce
+		}
+		e.out.Emit(effect)
+	}
+}
+
+// passOn tells serving what admission has decided.
+func (e *Engine) passOn() {
+	a := e.admission
+	// A dry run of the new plan should not be mixed with one of the saved one.
+	if e.options.Offline || (e.options.DryRun && (a.Candidate == nil || a.IsBusy() || e.saver.inFlight != nil)) {
+		return
+	}
+	var change serving.Change
+	if applied, _ := a.Records(); a.Plan != e.followed && a.Plan != nil && (!e.options.DryRun || applied == a.Applied) {
+		e.announcePlan()
+		change.Plan, e.followed = a.Plan.HostPlan, a.Plan
+	}
+	if !reflect.DeepEqual(e.drains, a.Orders.Drains) || change.Plan != nil {
+		e.drains, change.Drains, change.IsCurrent = a.Orders.Drains, a.Orders.Drains, a.InForce != nil
+		e.serve(change)
+	}
+}
+
+func (e *Engine) announcePlan() {
+	a := e.admission
+	switch {
+	case e.followed != nil:
+		if drains := serving.FollowRenames(a.Orders.Drains, e.followed.HostPlan, a.Plan.HostPlan); !slices.Equal(drains, a.Orders.Drains) {
+			e.out.Log(slog.LevelInfo, "drains follow their backends to new names")
+			a.Orders.Drains = drains
+		}
+	case e.options.DryRun && len(a.Plan.Routers) > 0:
+		e.out.Log(slog.LevelInfo, "a dry run takes no part in VRRP", "routers", len(a.Plan.Routers))
+	case a.InForce == nil:
+		e.out.Log(slog.LevelInfo, "restoring the last good state", "commit", a.Applied.Current().Name())
+	}
+}
+
+// IsSettled reports whether all that the events so far call for has been done, or has failed.
+func (e *Engine) IsSettled() bool {
+	return !e.serving.IsBusy() && !e.admission.IsBusy() && (e.saver.inFlight == nil || e.saver.isStalled)
+}
+
+// IsSaving reports whether a Save is under way.
+func (e *Engine) IsSaving() bool { return e.saver.inFlight != nil }
+
+// Snapshot is the engine at one moment. Nothing in it changes.
+type Snapshot struct {
+	admission.State
+	Serving serving.Report
+	// Unsaved says why the state directory is out of date.
+	Unsaved []string
+}
+
+// Snapshot costs nothing.
+func (e *Engine) Snapshot() Snapshot {
+	return Snapshot{State: e.admission.State, Serving: e.serving.Report(), Unsaved: e.saver.failures}
+}
+
+// Serving returns that machine, for its queries.
+func (e *Engine) Serving() *serving.Machine { return e.serving }

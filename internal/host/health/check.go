@@ -1,0 +1,65 @@
+package health
+
+import (
+	"crypto/x509"
+	"fmt"
+	"regexp"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/vipsmith/vipsmith/internal/model"
+	"github.com/vipsmith/vipsmith/topology"
+)
+
+// shortestInterval keeps an incomplete check from probing without pause.
+const shortestInterval = 10 * time.Millisecond
+
+// loadAuthorities runs before the first probe that verifies a certificate.
+// crypto/x509 tries only once, so it must not meet a shortage of descriptors.
+// Each such probe reports a failure to load.
+var loadAuthorities = sync.OnceFunc(func() { _, _ = x509.SystemCertPool() })
+
+// check is a topology.Check made ready to run. It is immutable, and shared by
+// the targets that differ only in address.
+type check struct {
+	topology.Check
+	interval, timeout time.Duration
+	// expect is nil when any reply will do.
+	expect *regexp.Regexp
+	// invalid fails every probe.
+	invalid error
+}
+
+// checkCache holds checks by their encoding.
+type checkCache map[string]*check
+
+func (cache checkCache) prepare(source *topology.Check) *check {
+	var scratch [256]byte
+	encoded := model.AppendCheck(scratch[:0], source)
+	if c := cache[string(encoded)]; c != nil {
+		return c
+	}
+	c := &check{
+		Check:    *source,
+		interval: max(time.Duration(source.Interval), shortestInterval),
+		timeout:  time.Duration(source.Timeout),
+	}
+	c.Status, c.Command = slices.Clone(c.Status), slices.Clone(c.Command)
+	if c.Expect != "" {
+		var err error
+		if c.expect, err = regexp.Compile(c.Expect); err != nil {
+			c.invalid = fmt.Errorf("expect: %w", err)
+		}
+	}
+	if c.Type == "https" && !c.Insecure {
+		loadAuthorities()
+	}
+	cache[string(encoded)] = c
+	return c
+}
+
+func (c *check) mismatch(reply []byte) error {
+	const shown = 80
+	return fmt.Errorf("reply %q does not match %#q", reply[:min(len(reply), shown)], c.Expect)
+}

@@ -1,0 +1,172 @@
+package health
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/vipsmith/vipsmith/internal/model"
+)
+
+const (
+	never = time.Duration(math.MaxInt64)
+	// skipPatience is how long a target that this host cannot probe may go without an answer.
+	skipPatience = 10 * time.Second
+	// largestBatch keeps the last of a batch from waiting long for the first.
+	largestBatch = 128
+)
+
+// attempt is one probe of a target.
+type attempt struct {
+	// ctx ends when the target is dropped.
+	ctx     context.Context
+	target  *watched
+	started time.Time
+}
+
+func (m *Monitor) now() time.Duration {
+	return time.Since(m.began)
+}
+
+func (m *Monitor) laneOf(w *watched) *lane {
+	if w.check.Type == "exec" {
+		return &m.programs
+	}
+	return &m.sockets
+}
+
+// schedule queues the first probes of new targets. The caller holds m.mu.
+func (m *Monitor) schedule(added []*watched) {
+	now := m.now()
+	for i, w := range added {
+		w.due = now + firstDelay(i, len(added), w.check.interval)
+		w.phase = phaseOf(m.everWatched, w.check.interval)
+		m.everWatched++
+		m.laneOf(w).add(w)
+	}
+	m.dispatch()
+}
+
+// drop stops probing a target. The caller holds m.mu.
+func (m *Monitor) drop(w *watched) {
+	switch {
+	case w.dropped:
+	case w.abort != nil:
+		w.abort()
+	default:
+		m.laneOf(w).remove(w)
+	}
+	w.dropped = true
+}
+
+func (m *Monitor) wake() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.dispatch()
+}
+
+// dispatch starts the probes that are due and have room, and sets the alarm for
+// the next. A full lane needs no alarm, because the end of a probe dispatches
+// again. The caller holds m.mu.
+func (m *Monitor) dispatch() {
+	now, alarmAt := m.now(), never
+	var connects []attempt
+	for _, l := range []*lane{&m.sockets, &m.programs} {
+		for w := l.next(); w != nil; w = l.next() {
+			if w.due > now {
+				alarmAt = min(alarmAt, w.due)
+				break
+			}
+			if !l.start(w) {
+				continue
+			}
+			a := attempt{target: w}
+			a.ctx, w.abort = context.WithCancel(context.Background())
+			if w.onlyConnects() {
+				connects = append(connects, a)
+				continue
+			}
+			m.running.Go(func() {
+				a.started = time.Now()
+				m.finish(a, m.prober.probe(a.ctx, w.address, w.check))
+			})
+		}
+	}
+	for batch := range slices.Chunk(connects, largestBatch) {
+		m.running.Go(func() { connectAll(batch, m.finish) })
+	}
+	if alarmAt != m.alarmAt && alarmAt != never {
+		m.alarmAt = alarmAt
+		m.alarm.Reset(alarmAt - now)
+	}
+}
+
+// finish records the end of a probe, and schedules the next.
+func (m *Monitor) finish(a attempt, err error) {
+	w, started, ended := a.target, a.started.Sub(m.began), m.now()
+	result := resultOf(err, w.address, w.check)
+
+	m.mu.Lock()
+	m.laneOf(w).finish(w)
+	w.abort()
+	w.abort = nil
+	before, counts := w.status(), !w.dropped
+	if counts {
+		m.record(w, result)
+		if started-w.due > w.check.interval/10 {
+			m.counters.Late++
+		}
+		w.slow = ended-started >= w.check.timeout
+		w.due = nextDue(started, ended, w.phase, w.check.interval)
+		m.laneOf(w).add(w)
+	}
+	after := w.status()
+	isNews := after.State != before.State || after.Answered != before.Answered
+	if isNews {
+		m.news[w.key] = after
+	}
+	m.dispatch()
+	m.mu.Unlock()
+
+	if isNews {
+		select {
+		case m.changed <- struct{}{}:
+		default:
+		}
+	}
+	if after.State != before.State {
+		m.log.transition(w, before.State, after)
+	}
+	if counts && result.outcome == skipped {
+		m.log.shortage(result.reason)
+	}
+}
+
+// record applies a probe's result to its target. The caller holds m.mu.
+func (m *Monitor) record(w *watched, r result) {
+	if r.outcome != passed {
+		w.lastError = r.reason
+	}
+	if r.outcome == skipped {
+		m.counters.Skipped++
+		// Nothing may wait for it forever.
+		if !w.answered && time.Since(w.since) > w.check.timeout+skipPatience {
+			w.answered, w.verdict.state = true, cmp.Or(w.verdict.state, model.Down)
+		}
+		return
+	}
+	m.counters.Probes++
+	if r.outcome == failed {
+		m.counters.Failures++
+	}
+	next := w.verdict.after(r.outcome == passed, w.check.Rise, w.check.Fall)
+	if next.state != w.verdict.state {
+		w.since = time.Now()
+	}
+	if next.state == model.Up && r.outcome == passed {
+		w.lastError = ""
+	}
+	w.verdict, w.answered = next, true
+}

@@ -1,0 +1,170 @@
+// Package health probes backends, and decides from runs of results which of
+// them are up.
+package health
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/vipsmith/vipsmith/internal/model"
+)
+
+const (
+	maxSockets  = 16384
+	maxPrograms = 64
+)
+
+// Options configure a Monitor.
+type Options struct {
+	// CheckDir holds the only programs that exec checks may run. Without it they fail.
+	CheckDir string
+	// Logger gets changes of state. Nil discards them.
+	Logger *slog.Logger
+}
+
+// Monitor probes a set of targets. Its methods are safe for concurrent use.
+type Monitor struct {
+	prober  *prober
+	log     *transitionLog
+	began   time.Time
+	changed chan struct{}
+	running sync.WaitGroup
+
+	mu                sync.Mutex
+	targets           map[model.CheckKey]*watched
+	sockets, programs lane
+	alarm             *time.Timer
+	alarmAt           time.Duration
+	everWatched       int
+	news              model.ChecksChanged
+	counters          model.ProbeCounters
+	closed            bool
+}
+
+// watched is a target's place in a Monitor. It waits in its lane, or is being probed.
+type watched struct {
+	key     model.CheckKey
+	address netip.AddrPort
+	check   *check
+	share   *share
+
+	verdict   verdict
+	since     time.Time
+	lastError string
+	answered  bool
+
+	slow       bool
+	dropped    bool
+	phase, due time.Duration
+	position   int
+	// abort is set while a probe runs.
+	abort context.CancelFunc
+}
+
+func (w *watched) status() model.CheckStatus {
+	return model.CheckStatus{State: w.verdict.state, Since: w.since, LastError: w.lastError, Answered: w.answered}
+}
+
+func (w *watched) onlyConnects() bool {
+	return w.check.Type == "tcp" && w.check.Send == "" && w.check.Expect == "" && w.address.Addr().Zone() == ""
+}
+
+// NewMonitor returns a Monitor that watches nothing yet. Close it after use.
+func NewMonitor(options Options) *Monitor {
+	m := &Monitor{
+		prober:  newProber(options.CheckDir),
+		log:     &transitionLog{logger: cmp.Or(options.Logger, slog.New(slog.DiscardHandler))},
+		began:   time.Now(),
+		changed: make(chan struct{}, 1),
+		news:    model.ChecksChanged{},
+		targets: map[model.CheckKey]*watched{},
+		// Together they leave the rest of the process over a third of its descriptors.
+		sockets:  lane{limit: min(descriptorLimit()/2, maxSockets)},
+		programs: lane{limit: min(descriptorLimit()/64+1, maxPrograms)},
+	}
+	m.alarm = time.AfterFunc(never, m.wake)
+	return m
+}
+
+// Watch adds targets, and drops others. It waits for no probe.
+func (m *Monitor) Watch(add []model.Watch, drop []model.CheckKey) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.closed {
+		return
+	}
+	for _, key := range drop {
+		if w := m.targets[key]; w != nil {
+			m.drop(w)
+			delete(m.targets, key)
+			delete(m.news, key)
+		}
+	}
+	var added []*watched
+	now, checks, shares := time.Now(), checkCache{}, map[[2]string]*share{}
+	for i := range add {
+		want, key := &add[i], add[i].Key()
+		if m.targets[key] != nil {
+			continue
+		}
+		// A share belongs to one lane.
+		owner := [2]string{want.Service, want.Check.Type}
+		if shares[owner] == nil {
+			shares[owner] = &share{}
+		}
+		m.targets[key] = &watched{
+			key: key, address: want.ProbedAddress(), check: checks.prepare(&want.Check), share: shares[owner],
+			verdict: verdict{state: want.Initial}, since: now,
+		}
+		added = append(added, m.targets[key])
+	}
+	m.schedule(added)
+}
+
+// Take returns the targets whose State or Answered has changed since the last call.
+func (m *Monitor) Take() model.ChecksChanged {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	news := m.news
+	m.news = model.ChecksChanged{}
+	return news
+}
+
+// Status returns that of one target.
+func (m *Monitor) Status(key model.CheckKey) model.CheckStatus {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return cmp.Or(m.targets[key], &watched{}).status()
+}
+
+// Changed delivers a value after a probe changes any State or Answered. Changes
+// coalesce until it is received, so it suits one receiver. It is never closed.
+func (m *Monitor) Changed() <-chan struct{} {
+	return m.changed
+}
+
+// Counters returns the totals since the Monitor began.
+func (m *Monitor) Counters() model.ProbeCounters {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.counters
+}
+
+// Close aborts the running probes and waits for them. The statuses stay as they
+// were, and can still be read. Later calls of Watch and Close do nothing.
+func (m *Monitor) Close() {
+	m.mu.Lock()
+	m.closed = true
+	m.alarm.Stop()
+	for _, w := range m.targets {
+		m.drop(w)
+	}
+	m.mu.Unlock()
+	m.prober.close()
+	m.running.Wait()
+	m.log.flush()
+}

@@ -1,0 +1,23 @@
+package health
+
+import (
+	"github.com/vipsmith/vipsmith/internal/model"
+)
+
+// verdict is the rise and fall state machine.
+type verdict struct {
+	state model.Health
+	// dissent counts the results in a row that contradict state.
+	dissent int
+}
+
+func (v verdict) after(passed bool, rise, fall int) verdict {
+	suggested, needed := model.Down, fall
+	if passed {
+		suggested, needed = model.Up, rise
+	}
+	if v.state == model.Unknown || v.state == suggested || v.dissent+1 >= needed {
+		return verdict{state: suggested}
+	}
+	return verdict{state: v.state, dissent: v.dissent + 1}
+}

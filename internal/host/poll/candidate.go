@@ -1,0 +1,166 @@
+package poll
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/vipsmith/vipsmith/internal/compile"
+	"github.com/vipsmith/vipsmith/internal/model"
+	"github.com/vipsmith/vipsmith/internal/source"
+	"github.com/vipsmith/vipsmith/topology"
+)
+
+// A Candidate is a revision with what came of compiling it. It never changes.
+type Candidate[T any] struct {
+	Revision model.Revision
+	// Snapshots can be read until the next poll succeeds.
+	Snapshots []source.Snapshot
+	// Value and Warnings are set unless Rejection is.
+	Value     T
+	Warnings  topology.Diagnostics
+	Rejection error
+
+	compiled time.Time
+}
+
+// A Result has either a candidate, or the error that kept the sources from being read.
+type Result[T any] struct {
+	Candidate *Candidate[T]
+	Err       error
+	// Rewritten is set once after a force-push or a rewind.
+	Rewritten bool
+	// Evaluations counts the directories that CUE evaluated.
+	Evaluations int
+}
+
+func (p *Poller[T]) poll(ctx context.Context, asked bool) Result[T] {
+	if err := p.Open(); err != nil {
+		return Result[T]{Err: err}
+	}
+	snapshots, err := p.sources.Fetch(ctx)
+	if untrusted, ok := errors.AsType[*source.UntrustedError](err); ok {
+		revision := model.Revision{Commit: untrusted.Commit, Commits: []string{untrusted.Commit}, Time: time.Now()}
+		return Result[T]{Candidate: &Candidate[T]{Revision: revision, Rejection: err}}
+	} else if err != nil {
+		return Result[T]{Err: err}
+	}
+	result := Result[T]{Rewritten: slices.ContainsFunc(snapshots, func(s source.Snapshot) bool { return s.Rewritten })}
+	before := p.compiler.Evaluations()
+	if result.Candidate, result.Err = p.compile(ctx, snapshots, asked); result.Err == nil {
+		p.last = result.Candidate
+	}
+	result.Evaluations = p.compiler.Evaluations() - before
+	return result
+}
+
+func (p *Poller[T]) compile(ctx context.Context, snapshots []source.Snapshot, asked bool) (*Candidate[T], error) {
+	revision := model.Revision{Commit: snapshots[0].Commit, Subject: snapshots[0].Subject, Time: time.Now()}
+	for _, snapshot := range snapshots {
+		revision.Commits = append(revision.Commits, snapshot.Commit)
+		if len(p.options.Git.TrustedKeys) > 0 {
+			revision.Signed = append(revision.Signed, snapshot.Committed)
+		}
+	}
+	reusable := p.last != nil && !p.last.deservesRetry(asked)
+	if allGit := !slices.Contains(revision.Commits, ""); reusable && allGit && slices.Equal(revision.Commits, p.last.Revision.Commits) {
+		return p.last.at(revision, snapshots), nil
+	}
+	sources, err := p.options.Read(snapshots)
+	if err != nil {
+		return nil, err
+	}
+	if revision.Digest = sources.Digest(); reusable && revision.Digest == p.last.Revision.Digest {
+		return p.last.at(revision, snapshots), nil
+	}
+
+	c := &Candidate[T]{Revision: revision, Snapshots: snapshots, compiled: time.Now()}
+	c.Value, c.Revision.Plan, c.Warnings, c.Rejection = p.options.Compile(ctx, p.compiler, sources)
+	_, invalid := errors.AsType[*compile.InvalidError](c.Rejection)
+	if _, unknown := errors.AsType[*compile.UnknownHostError](c.Rejection); c.Rejection != nil && !invalid && !unknown {
+		return nil, c.Rejection
+	}
+	return c, nil
+}
+
+// at returns the same outcome for a revision with the same documents.
+func (c *Candidate[T]) at(revision model.Revision, snapshots []source.Snapshot) *Candidate[T] {
+	next := *c
+	next.Snapshots = snapshots
+	if !slices.Equal(revision.Commits, c.Revision.Commits) {
+		next.Revision = revision
+		next.Revision.Digest, next.Revision.Plan = c.Revision.Digest, c.Revision.Plan
+	}
+	return &next
+}
+
+// An evaluation may have run out of time only because the host was busy. Trying
+// it on every poll would keep the host so.
+func (c *Candidate[T]) deservesRetry(asked bool) bool {
+	const patience = 10 * time.Minute
+	invalid, ok := errors.AsType[*compile.InvalidError](c.Rejection)
+	return ok && invalid.OverLimit && (asked || time.Since(c.compiled) > patience)
+}
+
+// Contains reports whether a commit, which may be abbreviated, is one of the
+// candidate's or an ancestor of one.
+func (c *Candidate[T]) Contains(commit string) bool {
+	return c.Revision.Names(commit) || slices.ContainsFunc(c.Snapshots, func(snapshot source.Snapshot) bool {
+		contains, _ := snapshot.Contains(commit)
+		return contains
+	})
+}
+
+// Precedes is Contains for another revision of the same sources.
+func (c *Candidate[T]) Precedes(commit string, later *model.Revision) bool {
+	for i, snapshot := range c.Snapshots[:min(len(c.Snapshots), len(later.Commits))] {
+		if precedes, _ := snapshot.Precedes(commit, later.Commits[i]); precedes {
+			return true
+		}
+	}
+	return false
+}
+
+// Rewinds reports whether a signed candidate goes back behind a revision. A signature
+// does not prove that a commit is the latest, so a server could replay an old one.
+// Where history does not tell, as after a rebase, the commits' signed dates do.
+func (c *Candidate[T]) Rewinds(earlier *model.Revision) bool {
+	for i := range min(len(c.Revision.Signed), len(earlier.Commits)) {
+		snapshot, seen := c.Snapshots[i], earlier.Commits[i]
+		if snapshot.Commit == "" || seen == "" {
+			continue
+		}
+		if follows, _ := snapshot.Contains(seen); follows {
+			continue
+		}
+		since := earlier.Time
+		if i < len(earlier.Signed) {
+			since = earlier.Signed[i]
+		}
+		if precedes, _ := snapshot.Precedes(snapshot.Commit, seen); precedes || snapshot.Committed.Before(since) {
+			return true
+		}
+	}
+	return false
+}
+
+// AllowsRemoval reports whether a commit after a revision has the trailer "Allow-Removal: yes".
+func (c *Candidate[T]) AllowsRemoval(since *model.Revision) (allowed bool, err error) {
+	for i := 0; len(since.Commits) == len(c.Snapshots) && i < len(c.Snapshots) && !allowed; i++ {
+		var failure error
+		allowed, failure = c.Snapshots[i].AllowsRemoval(since.Commits[i])
+		err = errors.Join(err, failure)
+	}
+	return allowed, err
+}
+
+// Search carries out that effect.
+func Search(search model.SearchHistory) model.HistorySearched {
+	answer := model.HistorySearched{ID: search.ID}
+	answer.Rewinds = slices.ContainsFunc(search.Seen, func(seen model.Revision) bool { return search.History.Rewinds(&seen) })
+	if search.RemovalSince != nil {
+		answer.AllowsRemoval, answer.Err = search.History.AllowsRemoval(search.RemovalSince)
+	}
+	return answer
+}

@@ -1,0 +1,165 @@
+// Package endpoints follows the EndpointSlices of Kubernetes Services. Only a
+// complete answer of the API server replaces what is known of a Service.
+package endpoints
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/vipsmith/vipsmith/internal/kube"
+	"github.com/vipsmith/vipsmith/internal/model"
+	"github.com/vipsmith/vipsmith/render"
+	"github.com/vipsmith/vipsmith/topology"
+)
+
+const requestTimeout = 15 * time.Second
+
+// A Watcher is safe for concurrent use. No method but Close waits for the network.
+type Watcher struct {
+	kubeconfig *kube.Kubeconfig
+	log        *slog.Logger
+	changed    chan struct{}
+	running    sync.WaitGroup
+
+	mutex   sync.Mutex
+	known   render.Endpoints
+	news    model.PodsChanged
+	watches map[string]*watch
+	closed  bool
+}
+
+type watch struct {
+	stop   context.CancelFunc
+	synced bool
+	err    string
+}
+
+// New returns a watcher that uses a kubeconfig's current context, or kube.InCluster.
+// It cannot fail, because the last known endpoints must serve even with a broken
+// kubeconfig: that shows in Status, and the file is read again at each attempt.
+func New(kubeconfig string, lastKnown render.Endpoints, log *slog.Logger) *Watcher {
+	w := &Watcher{
+		log: log, news: model.PodsChanged{},
+		changed: make(chan struct{}, 1), known: render.Endpoints{}, watches: map[string]*watch{},
+	}
+	if kubeconfig != "" {
+		w.kubeconfig = kube.NewKubeconfig(kubeconfig, requestTimeout)
+	}
+	maps.Copy(w.known, lastKnown)
+	return w
+}
+
+// Watch adds Services, and drops others with their endpoints.
+func (w *Watcher) Watch(add []topology.KubernetesService, drop []string) {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	for _, key := range drop {
+		if watch := w.watches[key]; watch != nil {
+			watch.stop()
+		}
+		delete(w.watches, key)
+		delete(w.known, key)
+		delete(w.news, key)
+	}
+	for _, service := range add {
+		key := render.EndpointsKey(service)
+		switch {
+		case w.closed || w.watches[key] != nil:
+		case w.kubeconfig == nil:
+			w.watches[key] = &watch{stop: func() {}, err: "pods are not followed: give --kubeconfig"}
+			w.signal(key, nil)
+		default:
+			ctx, stop := context.WithCancel(context.Background())
+			w.watches[key] = &watch{stop: stop}
+			w.running.Go(func() { w.follow(ctx, service) })
+		}
+	}
+}
+
+func (w *Watcher) follow(ctx context.Context, service topology.KubernetesService) {
+	key := render.EndpointsKey(service)
+	query := kube.Query{Resource: kube.EndpointSlices, Namespace: service.Namespace, Labels: "kubernetes.io/service-name=" + service.Name}
+	kube.Repeat(ctx, func() error {
+		client, err := w.kubeconfig.Client("")
+		if err != nil {
+			return err
+		}
+		return client.Watch(ctx, query, func(objects []*kube.Object) {
+			ready, err := readyIn(objects)
+			w.record(ctx, key, ready, err)
+		})
+	}, func(err error) { w.record(ctx, key, nil, err) })
+}
+
+func (w *Watcher) record(ctx context.Context, key string, ready []render.Endpoint, err error) {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	if ctx.Err() != nil {
+		return
+	}
+	watch := w.watches[key]
+	if err != nil {
+		if watch.err == "" {
+			w.log.Warn("keeping the last known endpoints", "service", key, "error", err)
+		}
+		if watch.err != err.Error() {
+			watch.synced, watch.err = false, err.Error()
+			w.signal(key, w.news[key])
+		}
+		return
+	}
+	if !watch.synced {
+		w.log.Info("following endpoints", "service", key, "ready", len(ready))
+	} else if slices.EqualFunc(w.known[key], ready, equal) {
+		return
+	}
+	w.known[key], watch.synced, watch.err = ready, true, ""
+	w.signal(key, ready)
+}
+
+func (w *Watcher) signal(key string, ready []render.Endpoint) {
+	w.news[key] = ready
+	select {
+	case w.changed <- struct{}{}:
+	default:
+	}
+}
+
+// Changed delivers once there is something to Take.
+func (w *Watcher) Changed() <-chan struct{} { return w.changed }
+
+// Take returns what has changed since the last call. Its lists never change.
+func (w *Watcher) Take() model.PodsChanged {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	news := w.news
+	w.news = model.PodsChanged{}
+	return news
+}
+
+// Status describes each watched Service, sorted by name.
+func (w *Watcher) Status() []model.EndpointsStatus {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	var all []model.EndpointsStatus
+	for _, key := range slices.Sorted(maps.Keys(w.watches)) {
+		ready, known := w.known[key]
+		all = append(all, model.EndpointsStatus{Service: key, Synced: w.watches[key].synced, Known: known, Ready: len(ready), Error: w.watches[key].err})
+	}
+	return all
+}
+
+// Close ends every watch.
+func (w *Watcher) Close() {
+	w.mutex.Lock()
+	w.closed = true
+	for _, watch := range w.watches {
+		watch.stop()
+	}
+	w.mutex.Unlock()
+	w.running.Wait()
+}

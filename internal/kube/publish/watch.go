@@ -1,0 +1,171 @@
+package publish
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/vipsmith/vipsmith/internal/compile"
+	"github.com/vipsmith/vipsmith/internal/host/poll"
+	"github.com/vipsmith/vipsmith/internal/host/state"
+	"github.com/vipsmith/vipsmith/internal/kube"
+	"github.com/vipsmith/vipsmith/internal/model"
+)
+
+// A publisher follows the sources, and runs one keeper for each cluster.
+type publisher struct {
+	config     Config
+	log        *slog.Logger
+	poller     *poll.Poller[[]*cluster]
+	kubeconfig *kube.Kubeconfig
+	store      store
+	metrics    *metrics
+	identity   string
+	turns      turns
+	running    sync.WaitGroup
+	// plan is the last good one, and nil until there is one.
+	plan atomic.Pointer[plan]
+
+	// Only the poller's goroutine uses these.
+	keepers map[string]*keeper
+	// seen and saved are the revisions that were last judged and last stored.
+	seen, saved *model.Revision
+	// newest is the one in force.
+	newest      *model.Revision
+	unreachable bool
+}
+
+// Watch keeps the clusters equal to the sources until the context ends.
+func Watch(ctx context.Context, config Config) (err error) {
+	host, _ := os.Hostname() // it only helps a reader of the lease
+	p := &publisher{
+		config: config, log: config.Logger, kubeconfig: kube.NewKubeconfig(config.Kubeconfig, config.Timeout),
+		metrics: newMetrics(), identity: host + "_" + rand.Text()[:8], keepers: map[string]*keeper{},
+	}
+	if p.store, err = openStore(config.StateDir); err != nil {
+		return err
+	}
+	restored, err := p.store.load()
+	if errors.Is(err, state.ErrDamaged) {
+		p.log.Warn("starting without the last good state", "error", err)
+	} else if err != nil {
+		return err
+	}
+	config.Git.CacheDir = p.store.path("git")
+	p.poller = newPoller(config)
+	if err := p.poller.Open(); err != nil {
+		return err
+	}
+	defer p.poller.Close()
+	defer p.running.Wait()
+	if err := p.serve(ctx); err != nil {
+		return err
+	}
+	if restored != nil {
+		p.log.Info("restored the last good state", "commit", restored.Commit)
+		p.newest = &model.Revision{Commits: []string{restored.Commit}}
+		p.adopt(ctx, restored)
+	}
+	p.poller.Run(ctx, p.receive)
+	return nil
+}
+
+var errRewind = errors.New("it is signed, but older than the published commit, as if the server replayed it: push a new commit")
+
+func (p *publisher) receive(ctx context.Context, result poll.Result[[]*cluster]) {
+	p.metrics.polls.Inc()
+	wasUnreachable := p.unreachable
+	p.unreachable = result.Err != nil
+	setFlag(p.metrics.unreachable, p.unreachable)
+	if p.unreachable {
+		if p.metrics.pollFailures.Inc(); !wasUnreachable {
+			p.log.Warn("cannot read the sources, so the last good state stays", "error", result.Err)
+		}
+		return
+	}
+	if wasUnreachable {
+		p.log.Info("the sources can be read again")
+	}
+	candidate := result.Candidate
+	if p.newest != nil && candidate.Rejection == nil && candidate.Rewinds(p.newest) {
+		candidate = &poll.Candidate[[]*cluster]{Revision: candidate.Revision, Rejection: errRewind}
+	}
+	isNew := !candidate.Revision.Same(p.seen)
+	p.seen = &candidate.Revision
+	if setFlag(p.metrics.rejected, candidate.Rejection != nil); candidate.Rejection != nil {
+		if isNew {
+			p.logRejection(candidate)
+		}
+		return
+	}
+	p.metrics.lastSuccess.Store(new(time.Now()))
+	p.newest = &candidate.Revision
+	next := planOf(candidate)
+	p.save(next, &candidate.Revision, isNew)
+	if !isNew {
+		p.plan.Store(next)
+		return
+	}
+	p.log.Info("publishing a commit", "commit", next.Commit, "subject", candidate.Revision.Subject, "warnings", len(candidate.Warnings))
+	p.adopt(ctx, next)
+}
+
+func (p *publisher) logRejection(candidate *poll.Candidate[[]*cluster]) {
+	reason := candidate.Rejection.Error()
+	if invalid, ok := errors.AsType[*compile.InvalidError](candidate.Rejection); ok {
+		reason = fmt.Sprint(invalid.Diagnostics.Errors())
+	}
+	p.log.Error("rejected a commit, so the last good state stays", "commit", cmp.Or(candidate.Revision.Commit, candidate.Revision.Name()), "error", reason)
+}
+
+// save tries again at each poll. A full disk must not hold a commit back.
+func (p *publisher) save(next *plan, revision *model.Revision, isNew bool) {
+	if revision.Same(p.saved) {
+		return
+	}
+	if err := p.store.save(next); err == nil {
+		p.saved = revision
+	} else if isNew {
+		p.log.Warn("cannot save the last good state: free some space there, or make it writable", "error", err)
+	}
+}
+
+// adopt puts a plan in force.
+func (p *publisher) adopt(ctx context.Context, next *plan) {
+	p.plan.Store(next)
+	p.metrics.applied.Reset()
+	p.metrics.applied.WithLabelValues(next.Commit).SetToCurrentTime()
+	clusters, err := next.choose(p.config.Cluster)
+	if err != nil {
+		p.log.Error("publishing nothing", "error", err)
+	}
+	var stopped []*keeper
+	for name, k := range p.keepers {
+		c := next.cluster(name)
+		if c == nil {
+			p.log.Warn("a cluster has left the topology, and keeps its objects as they are", "cluster", name)
+		} else if k.post == postOf(c) {
+			k.wake()
+			continue
+		}
+		k.stop()
+		stopped = append(stopped, k)
+		delete(p.keepers, name)
+	}
+	// A keeper that is still giving its lease up would take it from its successor.
+	for _, k := range stopped {
+		<-k.done
+	}
+	for _, c := range clusters {
+		if p.keepers[c.Name] == nil {
+			p.keepers[c.Name] = p.startKeeper(ctx, c)
+		}
+	}
+}

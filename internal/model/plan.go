@@ -1,0 +1,77 @@
+package model
+
+import (
+	"crypto/sha256"
+	"iter"
+	"reflect"
+
+	"github.com/vipsmith/vipsmith/render"
+	"github.com/vipsmith/vipsmith/topology"
+)
+
+// A Plan is a host plan with its hash. It never changes, and successive plans
+// share the services that they have in common.
+type Plan struct {
+	*render.HostPlan
+	Hash string
+	// Digests has one for each service. A plan that was loaded has none.
+	Digests [][sha256.Size]byte
+}
+
+// Changes yields the services that two plans do not share, by frontend. One side
+// is nil for a frontend that comes or goes.
+func Changes(before, after []*render.Service) iter.Seq2[*render.Service, *render.Service] {
+	return func(yield func(_, _ *render.Service) bool) {
+		for old, current := before, after; len(old)+len(current) > 0; {
+			var then, now *render.Service
+			switch {
+			case len(old) > 0 && len(current) > 0 && (old[0] == current[0] || old[0].Frontend == current[0].Frontend):
+				then, now, old, current = old[0], current[0], old[1:], current[1:]
+			case len(current) == 0 || (len(old) > 0 && old[0].Frontend.Compare(current[0].Frontend) < 0):
+				then, old = old[0], old[1:]
+			default:
+				now, current = current[0], current[1:]
+			}
+			if then != now && !yield(then, now) {
+				return
+			}
+		}
+	}
+}
+
+// Header returns a plan without its services.
+func Header(plan *render.HostPlan) render.HostPlan {
+	header := *plan
+	header.Services = nil
+	return header
+}
+
+// SameHeader reports whether two plans differ only in their services.
+func SameHeader(a, b *render.HostPlan) bool { return reflect.DeepEqual(Header(a), Header(b)) }
+
+// A Candidate is a revision, with what came of compiling it. It never changes.
+type Candidate struct {
+	Revision Revision
+	// Plan and Warnings are set unless Rejection is.
+	Plan      *Plan
+	Warnings  topology.Diagnostics
+	Rejection error
+	// Errors are those of invalid documents.
+	Errors topology.Diagnostics
+	// UnknownHost says that the topology is valid, and has no such gateway.
+	UnknownHost bool
+	// History is nil for a commit that is not trusted.
+	History History
+}
+
+// History searches the commits up to a candidate. That is slow, so the engine only passes it on.
+type History interface {
+	// Contains reports whether a commit, which may be abbreviated, is the candidate's or an ancestor.
+	Contains(commit string) bool
+	// Precedes is Contains for another revision of the same sources.
+	Precedes(commit string, later *Revision) bool
+	// Rewinds reports whether a signed candidate goes back behind a revision.
+	Rewinds(earlier *Revision) bool
+	// AllowsRemoval reports whether a commit after a revision has the trailer "Allow-Removal: yes".
+	AllowsRemoval(since *Revision) (bool, error)
+}

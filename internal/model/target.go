@@ -1,0 +1,84 @@
+package model
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/binary"
+	"net/netip"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/vipsmith/vipsmith/topology"
+)
+
+// Target is one check of one backend.
+type Target struct {
+	// Address is the backend and its port. Check.Port, when set, overrides the port.
+	Address netip.AddrPort
+	// Check is complete, as in a topology.Topology.
+	Check topology.Check
+}
+
+// CheckKey names a target in 22 characters. It is the same in every process and
+// release, and for all targets that are probed and judged identically.
+type CheckKey string
+
+// Key returns the target's key.
+func (t Target) Key() CheckKey {
+	var scratch [256]byte
+	encoded := appendField(scratch[:0], 'a', t.ProbedAddress().String())
+	sum := sha256.Sum256(AppendCheck(encoded, &t.Check))
+	return CheckKey(base64.RawURLEncoding.EncodeToString(sum[:16]))
+}
+
+// ProbedAddress is where the probes go.
+func (t Target) ProbedAddress() netip.AddrPort {
+	port := cmp.Or(t.Check.Port, t.Address.Port())
+	if t.Check.Type == "ping" {
+		port = 0
+	}
+	return netip.AddrPortFrom(t.Address.Addr().Unmap(), port)
+}
+
+// AppendCheck encodes all of a check but its port. Keys are saved on disk, so
+// a tag or an encoding must never change.
+func AppendCheck(encoded []byte, check *topology.Check) []byte {
+	encoded = appendField(encoded, 't', check.Type)
+	encoded = appendNumber(encoded, 'i', time.Duration(check.Interval).Nanoseconds())
+	encoded = appendNumber(encoded, 'o', time.Duration(check.Timeout).Nanoseconds())
+	encoded = appendNumber(encoded, 'r', int64(check.Rise))
+	encoded = appendNumber(encoded, 'f', int64(check.Fall))
+	encoded = appendField(encoded, 'p', check.Path)
+	encoded = appendField(encoded, 'h', check.Host)
+	encoded = appendField(encoded, 'e', check.Expect)
+	encoded = appendField(encoded, 'q', check.Query)
+	encoded = appendField(encoded, 's', check.Send)
+	if check.Insecure {
+		encoded = append(encoded, 'k')
+	}
+	statuses := slices.Clone(check.Status)
+	slices.Sort(statuses)
+	for _, status := range slices.Compact(statuses) {
+		encoded = appendNumber(encoded, 'u', int64(status))
+	}
+	for _, word := range check.Command {
+		encoded = appendField(append(encoded, 'c'), 'w', word)
+	}
+	return encoded
+}
+
+// appendField leaves an empty value out, so that adding a field to checks does
+// not change the keys of those that do not use it.
+func appendField(encoded []byte, tag byte, value string) []byte {
+	if value == "" {
+		return encoded
+	}
+	encoded = binary.AppendUvarint(append(encoded, tag), uint64(len(value)))
+	return append(encoded, value...)
+}
+
+func appendNumber(encoded []byte, tag byte, value int64) []byte {
+	return strconv.AppendInt(append(encoded, tag), value, 10)
+}

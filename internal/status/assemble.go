@@ -1,0 +1,91 @@
+package status
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	"github.com/vipsmith/vipsmith/internal/host/engine"
+	"github.com/vipsmith/vipsmith/internal/host/serving"
+	"github.com/vipsmith/vipsmith/internal/model"
+	"github.com/vipsmith/vipsmith/render"
+)
+
+// Parts is what a Status is made of. Services and Health may be left out, for the rest alone.
+type Parts struct {
+	engine.Snapshot
+	Services []serving.Service
+	Health   func(model.CheckKey) model.CheckStatus
+	Routers  []model.RouterStatus
+}
+
+// Fill completes a status that says who the agent is, and what it knows beside the engine.
+func (s *Status) Fill(p *Parts) {
+	s.LastAttempt, s.LastSuccess, s.Rejected, s.Held, s.Rewritten = p.LastAttempt, p.LastSuccess, p.Rejected, p.Held, p.Rewritten
+	s.Hold, s.HandedOver, s.Drains = p.Orders.Hold, p.Orders.HandedOver, append([]model.Drain{}, p.Orders.Drains...)
+	s.Failures = append([]string{}, model.Listed(slices.Concat(p.Serving.Failures, model.Faults(p.Routers)))...)
+	s.Converged, s.Drift = p.Serving.Converged && len(s.Failures) == 0, p.Serving.Drift
+	s.Warnings = append([]string{}, slices.Concat(s.Warnings, p.Unsaved, p.Serving.HostWarnings, p.Warnings, p.Serving.PodWarnings)...)
+	s.Counters = p.Counters
+	s.Counters.Writes, s.Counters.Failures, s.Counters.Drift = p.Serving.Counters.Writes, p.Serving.Counters.Failures, p.Serving.Counters.Drift
+	s.History, s.Services, s.Foreign, s.Routers = []model.Commit{}, []Service{}, []string{}, []Router{}
+	for _, revision := range slices.Backward(p.Applied.History) {
+		s.History = append(s.History, model.CommitOf(&revision))
+	}
+	if len(s.History) > 0 {
+		s.Applied, s.History = &s.History[0], s.History[1:]
+	}
+	slices.SortFunc(p.Services, func(a, b serving.Service) int { return a.Frontend.Compare(b.Frontend) })
+	drained := serving.DrainSetOf(s.Drains)
+	for i := range p.Services {
+		if service := &p.Services[i]; service.Planned != nil {
+			s.Services = append(s.Services, serviceOf(service, p.Health, drained))
+		} else if service.IsForeign {
+			s.Foreign = append(s.Foreign, service.Frontend.String())
+		}
+	}
+	if p.Plan != nil {
+		s.Routers, s.Addresses = routersOf(p.Plan.HostPlan, p.Routers), p.Plan.Addresses
+	}
+	s.Conditions = Conditions(s)
+}
+
+func serviceOf(service *serving.Service, health func(model.CheckKey) model.CheckStatus, drained serving.DrainSet) Service {
+	planned, weights := service.Planned, map[netip.AddrPort]uint32{}
+	for _, destination := range cmp.Or(service.Table, &render.VirtualService{}).Destinations {
+		weights[destination.Address] = destination.Weight
+	}
+	backends := make([]Backend, len(planned.Backends))
+	for i := range planned.Backends {
+		backend := &planned.Backends[i]
+		b := Backend{
+			Name: backend.Name, Address: backend.Address, Via: backend.Via, Method: backend.Method, Weight: backend.Weight,
+			Fallback: backend.Fallback, Drained: drained.Covers(planned, backend),
+		}
+		if key := service.CheckOf(i); key != "" {
+			b.Health = new(health(key))
+		}
+		b.Serving = (b.Health == nil || b.Health.State == model.Up) && !b.Drained && b.Weight > 0 && weights[backend.Destination()] > 0
+		backends[i] = b
+	}
+	return Service{
+		Name: planned.Name, Pool: planned.Pool, Port: planned.Port, Frontend: planned.Frontend.String(), Scheduler: planned.Scheduler,
+		Quorum: !service.IsBelowQuorum, Backends: backends, Leaving: service.Leaving,
+	}
+}
+
+func routersOf(plan *render.HostPlan, running []model.RouterStatus) []Router {
+	planned, routers := map[netip.Addr]*render.Router{}, []Router{}
+	for i := range plan.Routers {
+		for _, vip := range plan.Routers[i].VIPs {
+			planned[vip.IP] = &plan.Routers[i]
+		}
+	}
+	for _, s := range running {
+		// For a moment after a commit, VRRP may still run a router that is gone.
+		if router := planned[s.VIPs[0].IP]; router != nil && router.VRID == s.VRID {
+			routers = append(routers, Router{Pool: router.Pool, Services: router.Services, RouterStatus: s})
+		}
+	}
+	return routers
+}

@@ -1,0 +1,98 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/vipsmith/vipsmith/internal/model"
+	"github.com/vipsmith/vipsmith/internal/status"
+)
+
+// Progress says where a gateway stands with a commit.
+type Progress string
+
+// The stages.
+const (
+	// Done means that the kernel holds the commit or a descendant.
+	Done Progress = "done"
+	// Lagging may pass by itself, and Refused needs a person.
+	Lagging Progress = "lagging"
+	Refused Progress = "refused"
+)
+
+// progressOf believes in a descendant only after a poll that is later than since,
+// on the agent's clock: the branch may have been rewound to the commit.
+func progressOf(s *status.Summary, since time.Time) Progress {
+	switch {
+	case s == nil || s.Rollout == nil:
+		return Lagging
+	case s.DryRun || s.Rollout.NoGit:
+		return Refused
+	case s.Rollout.Applied && s.Converged && (s.Rollout.Exact || hasPolled(s, since)):
+		return Done
+	case s.Rollout.Fetched && !s.Rollout.Applied && (s.Rejected != nil || s.Held != nil):
+		return Refused
+	}
+	return Lagging
+}
+
+func hasPolled(s *status.Summary, since time.Time) bool {
+	return s.LastAttempt != nil && s.LastAttempt.Error == "" && s.LastAttempt.Time.After(since)
+}
+
+// roundGap is short beside an agent's interval between polls.
+const roundGap = time.Second
+
+// Await asks until every gateway has the commit and each VIP has one master, or
+// until waiting cannot help. A timeout of zero never ends it, and none cuts a
+// round short. It shows each round to watch, and returns the last.
+func (s Survey) Await(ctx context.Context, commit string, timeout time.Duration, watch func(*Report)) (*Report, error) {
+	firstAnswers := map[string]time.Time{}
+	for started := time.Now(); ; {
+		report := s.take(ctx, commit)
+		for i, g := range report.Gateways {
+			if g.Summary != nil && firstAnswers[g.Name].IsZero() {
+				firstAnswers[g.Name] = g.Summary.Time
+			}
+			report.Gateways[i].Progress = progressOf(g.Summary, firstAnswers[g.Name])
+		}
+		watch(report)
+		switch obstacles := joined(report.obstacles()); {
+		case obstacles == nil:
+			return report, nil
+		case len(report.At(Lagging)) == 0 && len(report.At(Refused)) > 0:
+			return report, fmt.Errorf("commit %s is not rolled out: %w", model.Commit{Commit: commit}.Short(), obstacles)
+		case timeout > 0 && time.Since(started) >= timeout:
+			return report, fmt.Errorf("gave up after --timeout %s: %w", timeout, obstacles)
+		default:
+			select {
+			case <-ctx.Done():
+				return report, fmt.Errorf("%w: %w", context.Cause(ctx), obstacles)
+			case <-time.After(roundGap):
+			}
+		}
+	}
+}
+
+// At names the gateways that are at one stage.
+func (r *Report) At(progress Progress) (names []string) {
+	for _, g := range r.Gateways {
+		if g.Progress == progress {
+			names = append(names, g.Name)
+		}
+	}
+	return names
+}
+
+// obstacles names every gateway, however many: a pipeline's log may be all there is.
+func (r *Report) obstacles() (obstacles []string) {
+	for _, progress := range []Progress{Refused, Lagging} {
+		if names := r.At(progress); len(names) > 0 {
+			obstacles = append(obstacles, fmt.Sprintf("%s: %s", progress, strings.Join(names, ", ")))
+		}
+	}
+	// A VIP that is absent belongs to another commit than the one waited for.
+	return append(obstacles, r.vipFaults(NoMaster, SeveralMasters, ForeignMaster)...)
+}

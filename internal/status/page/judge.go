@@ -1,0 +1,55 @@
+package page
+
+import (
+	"github.com/vipsmith/vipsmith/internal/model"
+	"github.com/vipsmith/vipsmith/internal/status"
+)
+
+func judgeBackend(backend *status.Backend, dryRun bool) tone {
+	switch {
+	case backend.Drained || backend.Weight == 0:
+		return paused
+	case backend.Health != nil && backend.Health.State == model.Down:
+		return bad
+	case backend.Serving && backend.Fallback:
+		return warn
+	case backend.Serving:
+		return good
+	case backend.Fallback || dryRun:
+		return idle
+	default:
+		return warn
+	}
+}
+
+func judgeService(s *service, dryRun bool) state {
+	switch code, reason := s.Trouble(dryRun); {
+	case code == status.ServiceDown:
+		return state{bad, text(reason)}
+	case s.serving == 0:
+		return state{idle, "not applied"}
+	case s.router != nil && s.router.state.Tone.isProblem() && !s.router.isHeldElsewhere():
+		return state{warn, "VIP in doubt"}
+	case code != "":
+		return state{warn, text(reason)}
+	default:
+		return state{good, "healthy"}
+	}
+}
+
+func judgeRouter(router *status.Router) state {
+	switch code, _ := router.Trouble(); {
+	case code == status.RouterFault && router.Role == model.Fault:
+		return state{bad, "fault"}
+	case code == status.RouterFault:
+		return state{bad, "lacks a VIP"}
+	case router.Role == model.Master:
+		return state{good, "master"}
+	case code == status.NoMaster:
+		return state{warn, "no master"}
+	case router.HandedOver:
+		return state{paused, "handed over"}
+	default:
+		return state{idle, "backup"}
+	}
+}

@@ -1,0 +1,47 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/vipsmith/vipsmith/internal/host/engine"
+	"github.com/vipsmith/vipsmith/internal/model"
+)
+
+// RolloutOf says how far a commit has come. It may search the history, which is slow.
+func RolloutOf(s *engine.Snapshot, commit string) *Rollout {
+	current, newest := s.Applied.Current(), s.Candidate
+	r := &Rollout{Commit: commit, Exact: current != nil && current.Names(commit), NoGit: newest != nil && !newest.Revision.InGit()}
+	r.Applied = r.Exact
+	// A descendant counts too, unless the source has gone back to the commit itself.
+	if !r.Exact && current != nil && newest != nil && !newest.Revision.Names(commit) {
+		// An untrusted commit comes with no history.
+		history := cmp.Or(newest.History, cmp.Or(s.InForce, newest).History)
+		r.Applied = history != nil && history.Precedes(commit, current)
+	}
+	r.Fetched = r.Applied || (newest != nil && (newest.Revision.Names(commit) || (newest.History != nil && newest.History.Contains(commit))))
+	return r
+}
+
+// JudgeSync succeeds if the host holds the newest commit or, given a rollout, that commit or a descendant.
+func JudgeSync(s *Status, rollout *Rollout, newest *model.Candidate) (reply model.Reply) {
+	obstacles := []Code{SourceUnreadable, CommitRejected, CommitHeld, NothingApplied, NotConverged, RouterFault, Applying}
+	switch attempt := s.LastAttempt; {
+	case rollout != nil && rollout.Exact:
+		obstacles = obstacles[4:]
+	case attempt == nil:
+		return model.Reply{Waiting: true, Error: "the first poll has not finished"}
+	case attempt.Error != "":
+		return model.Reply{Waiting: attempt.Transient, Error: attempt.Error}
+	case rollout != nil && rollout.Applied:
+		obstacles = obstacles[4:]
+	case rollout != nil && !rollout.Fetched:
+		return model.Reply{Waiting: true, Error: fmt.Sprintf("the sources do not have commit %s; the newest is %s", rollout.Commit, newest.Revision.Name())}
+	}
+	if err := ErrorOf(s.Conditions, obstacles...); err != nil {
+		return model.Reply{Error: err.Error()}
+	}
+	reply.Sayf("%s", strings.TrimSpace("applied "+s.Applied.Commit+" "+s.Applied.Subject))
+	return reply
+}
