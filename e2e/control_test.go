@@ -196,11 +196,11 @@ func TestTheStateDirectoryIsGuarded(t *testing.T) {
 
 	t.Log("the files of a later release are refused, and left alone")
 	f.stop()
-	const newer = `{"version": 2, "anything": "else"}`
+	const newer = `{"version": 3, "anything": "else"}`
 	path := filepath.Join(f.stateDir, "owned.json")
 	must(t, os.WriteFile(path, []byte(newer), 0o600))
 	f.pushVIPs(2)
-	f.once().exits(1, "owned.json", "format version 2", "upgrade vipsmith")
+	f.once().exits(1, "owned.json", "format version 3", "upgrade vipsmith")
 	content, err := os.ReadFile(path)
 	must(t, err)
 	expect(t, "the file", string(content), newer)

@@ -116,7 +116,7 @@ func TestDoctorFallsBackOnTheLastGoodPlan(t *testing.T) {
 	p.examine("--host", "gv").has(doctor.Failure, "source", `no gateway "gv"`, `if this host is "gw"`)
 	p.startService()
 	d := p.examine()
-	d.has(doctor.Failure, "agent", "1 virtual router cannot serve", "eth9")
+	d.has(doctor.Failure, "agent", "1 virtual router has a fault", "eth9")
 	p.examine("--host", "peer").has(doctor.Warning, "agent", `other settings: as "gw"`)
 	p.examine("--env-file=").has(doctor.Skipped, "source", "the running agent has "+p.server.URL)
 
@@ -157,12 +157,12 @@ pools: fixed: {cluster: "site", addresses: "192.0.2.200..192.0.2.209", announce:
 services: fixed: {pools: ["fixed"], vip: "192.0.2.200"}`)
 	p.syncFails("hold")
 	d := p.examine().passes("vips")
-	d.has(doctor.Warning, "agent", "it holds")
+	d.has(doctor.Warning, "agent", "is held")
 	d.has(doctor.Warning, "source", "1 warning", "vipsmith lock")
 	p.vipsmith("resume")
 	p.await("a failure", func(s *status.Status) bool { return len(s.Failures) > 0 })
 	d = p.examine()
-	d.has(doctor.Failure, "agent", "cannot apply all", "eth9")
+	d.has(doctor.Failure, "agent", "has not converged", "eth9")
 	d.has(doctor.Warning, "agent", "1 warning", "not yet in the lock")
 }
 
@@ -329,7 +329,7 @@ func TestDoctorTellsARivalKeepalivedFromAHarmlessOne(t *testing.T) {
 	p.examine().passes().has(doctor.OK, "keepalived", "shares no VRID")
 	p.examineUnder(asService).has(doctor.Skipped, "keepalived", "root")
 	p.vipsmith("handover").exits(0)
-	p.examine().cure(doctor.Warning, "agent", "handed its VIPs over")
+	p.examine().cure(doctor.Warning, "agent", "handed over")
 	p.examine().passes()
 
 	startKeepalived(t, p.segment.NewHost("stranger", "192.0.2.9/24"), 53, "192.0.2.98", "")

@@ -104,7 +104,7 @@ func TestDrainWaitsForConnectionsAndSurvivesARestart(t *testing.T) {
 
 	s.kill()
 	s.start()
-	s.vipsmith("status").exits(0, "10.1.0.1 until undrain: patching", "drained")
+	s.vipsmith("status").exits(0, "10.1.0.1: patching", "drained")
 	expect(t, "the weights", s.weights(), "10.1.0.1=0")
 	s.vipsmith("undrain", "--address", "10.1.0.1").exits(0)
 	expect(t, "the weights", s.weights(), "10.1.0.1=10")

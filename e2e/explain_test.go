@@ -17,7 +17,7 @@ func TestExplainTellsWhyAHostLagsBehindItsCheckout(t *testing.T) {
 	const removal = "it would remove 5 of this host's 6 services"
 	f.repository.vipsmith("plan", "--base", applied).exits(0, "the removal guard will hold", removal)
 	f.syncFails(removal)
-	explain().exits(0, "the agent runs "+applied[:12], "holds back", removal)
+	explain().exits(0, "the agent runs "+applied[:12], "is held", removal)
 
 	f.repository.push("broken", "services: s0: vrid: 0")
 	f.syncFails()

@@ -67,7 +67,7 @@ services: web: {vip: "203.0.113.1", ports: http: port: 80, backends: {a: address
 	}{
 		"in step": {calm(), []string{"web"}, []string{"as host gw sees it", "knows of no difference"}, "not what is explained"},
 		"in trouble": {troubled, []string{"web"}, []string{
-			`runs aaaaaaaaaaaa "Older" from file:///lb`, `rejected files-1: bad \x1b[2J`, "on hold for 1m0s, and takes no new commit: incident",
+			`runs aaaaaaaaaaaa "Older" from file:///lb`, `files-1 is rejected: bad \x1b[2J`, "new commits are kept out: incident",
 			"below the quorum", "backend a: its health has been down for 1m0s: connection refused",
 			"backend b: an operator drained it 1m0s ago: new disk", "backend b: it has weight 3", "found 2 changes", "add service tcp 203.0.113.1:80:",
 		}, ":8080"},

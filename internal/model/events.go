@@ -70,8 +70,8 @@ type (
 		Outcome
 		// Refused holds the errors of each service at which an operation failed.
 		Refused map[render.Frontend][]string
-		// NoSNAT and NoForwarding mean that the services which need them lack them.
-		NoSNAT, NoForwarding bool
+		// NoIPVS, NoSNAT and NoForwarding mean that the services which need them lack them.
+		NoIPVS, NoSNAT, NoForwarding bool
 		// AwaitsSave says that forwarding stays off until Owned is saved.
 		AwaitsSave bool
 	}

@@ -34,6 +34,9 @@ type Engine struct {
 	followed *model.Plan
 	drains   []model.Drain
 	waiting  []waiter
+	// A poll shows only together with its outcome.
+	lastAttempt *model.Attempt
+	lastSuccess *time.Time
 }
 
 // New returns an engine that goes on from what an earlier one has saved.
@@ -58,7 +61,10 @@ func (e *Engine) Step(now time.Time, event model.Event) []model.Effect {
 	}
 	e.passOn()
 	e.save()
-	e.answer()
+	if e.IsSettled() {
+		e.lastAttempt, e.lastSuccess = e.admission.LastAttempt, e.admission.LastSuccess
+		e.answer()
+	}
 	return e.out.Take()
 }
 
@@ -125,7 +131,9 @@ type Snapshot struct {
 
 // Snapshot costs nothing.
 func (e *Engine) Snapshot() Snapshot {
-	return Snapshot{State: e.admission.State, Serving: e.serving.Report(), Unsaved: e.saver.failures}
+	s := Snapshot{State: e.admission.State, Serving: e.serving.Report(), Unsaved: e.saver.failures}
+	s.LastAttempt, s.LastSuccess = e.lastAttempt, e.lastSuccess
+	return s
 }
 
 // Serving returns that machine, for its queries.

@@ -30,9 +30,6 @@ func (e *Engine) order(order model.Order) {
 }
 
 func (e *Engine) answer() {
-	if len(e.waiting) == 0 || !e.IsSettled() {
-		return
-	}
 	for _, w := range e.waiting {
 		if err := w.finish(); err != nil {
 			w.reply.Error = err.Error()

@@ -74,7 +74,7 @@ func TestNextDue(t *testing.T) {
 func TestSlowTargetsLeaveRoomInALane(t *testing.T) {
 	l := lane{limit: 8}
 	for i := range 20 {
-		l.add(&watched{slow: i < 10, due: time.Duration(i)})
+		l.add(&watched{slow: i < 10, due: time.Duration(i), share: &share{}})
 	}
 	for w := l.next(); w != nil; w = l.next() {
 		l.start(w)

@@ -78,7 +78,7 @@ func (m *Machine) conclude() {
 	var warnings []string
 	failures := slices.Concat(k.readFailure, k.last.Failures, m.routers.last.Failures)
 	for _, e := range m.failing.sorted() {
-		failures = append(failures, e.failures...)
+		failures = append(failures, model.Without(e.failures, k.last.Failures)...)
 	}
 	for _, e := range m.warning.sorted() {
 		warnings = append(warnings, e.warnings...)

@@ -142,7 +142,7 @@ func (m *Machine) awaitsAnswer(e *entry) bool {
 
 // isLoaded reports whether the host has all that a service's traffic needs.
 func (m *Machine) isLoaded(e *entry) bool {
-	if e.service == nil || (len(e.failures) > 0 && (e.table == nil || len(e.table.Destinations) == 0)) {
+	if e.service == nil || m.kernel.last.NoIPVS || (len(e.failures) > 0 && (e.table == nil || len(e.table.Destinations) == 0)) {
 		return false
 	}
 	translates := slices.ContainsFunc(e.service.Backends, func(b render.Backend) bool { return b.Method == topology.MethodNAT })
