@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/netip"
 	"slices"
 	"time"
@@ -145,23 +144,16 @@ func (a *agent) connections(ctx context.Context, drain model.Drain) (load model.
 	a.mutex.Lock()
 	covered, err := a.engine.Drained(drain)
 	a.mutex.Unlock()
-	destinations := map[render.Frontend][]netip.AddrPort{}
+	destinations := map[*render.VirtualService][]netip.AddrPort{}
 	for _, c := range covered {
-		destinations[c.Service.Frontend] = append(destinations[c.Service.Frontend], c.Backend.Destination())
-	}
-	if len(covered) == 0 {
-		return load, err
-	}
-	traffic, err := a.observer.table.Traffic(ctx, slices.Collect(maps.Keys(destinations))...)
-	for _, service := range traffic {
-		for _, destination := range service.Destinations {
-			if open := destination.Open(service.Frontend.Protocol); slices.Contains(destinations[service.Frontend], destination.Address) {
-				load.Open, load.Closing = load.Open+open, load.Closing+destination.Active+destination.Inactive-open
-				load.Packets += destination.PacketsIn + destination.PacketsOut
-			}
+		if c.Table != nil {
+			destinations[c.Table] = append(destinations[c.Table], c.Backend.Destination())
 		}
 	}
-	return load, err
+	if err != nil {
+		return load, err
+	}
+	return a.observer.table.Load(ctx, destinations)
 }
 
 // Offline carries out a hold, a resume or a cleanup on a host whose agent is not running, as between two calls of Once.

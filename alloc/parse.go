@@ -17,6 +17,8 @@ import (
 
 const runLock = `run "vipsmith lock", and commit the result`
 
+const maxEntries = 500_000
+
 // Parse reads a lock file. It reports only what makes the whole file unusable,
 // and then returns no lock. Verify reports damaged lines and conflict markers,
 // and Update repairs them.
@@ -30,7 +32,10 @@ func Parse(content []byte) (*Lock, topology.Diagnostics) {
 	p.at = topology.Position{File: FileName, Column: 1}
 	for line := range strings.Lines(text) {
 		p.at.Line++
-		p.readLine(line)
+		if p.readLine(line); len(p.lock.entries) > maxEntries {
+			p.fatal.Errorf(p.at, "the lock has more than %d entries", maxEntries).Fix("restore it from git, or split the fleet into several repositories")
+			break
+		}
 	}
 	if len(p.fatal) > 0 {
 		return nil, p.fatal
@@ -191,4 +196,25 @@ func checkNames(names ...string) error {
 		}
 	}
 	return nil
+}
+
+// TiesOf is topology.Ties for one line of a lock. It fails for one that is neither an entry nor a comment.
+func TiesOf(line string) (ties []string, ok bool) {
+	line, _, _ = strings.Cut(line, "#")
+	words := strings.Fields(line)
+	e, err := parseEntry(words)
+	if err != nil {
+		return nil, len(words) == 0
+	}
+	// Segments that share an interface must not share a VRID either.
+	if ties = []string{"vrid " + e.word()}; e.isVIP() {
+		ties[0] = "vip " + e.word()
+	}
+	if e.group != "" {
+		ties = append(ties, "group "+e.group)
+	}
+	for _, service := range e.services {
+		ties = append(ties, "service "+service)
+	}
+	return ties, true
 }

@@ -87,6 +87,13 @@ func BenchmarkScale(b *testing.B) {
 		writeSites(b, dir, 50*tenths)
 		new(cost).measure(b, dir, vipsmithBinary(b), "lock")
 	}, []string{"check"}, []string{"render", "--out", "out"})
+	for _, dimension := range dimensions {
+		compare(dimension.name, func(dir string, tenths int) {
+			writeSchema(b, dir)
+			dimension.write(b, dir, dimension.tenth*tenths)
+			new(cost).measure(b, dir, vipsmithBinary(b), "lock")
+		}, []string{"check"})
+	}
 }
 
 // BenchmarkIdlePoll measures an agent that polls the standard fleet over HTTP,

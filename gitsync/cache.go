@@ -48,6 +48,7 @@ type manifest struct {
 	Packs   []string `json:"packs"`             // checksums
 	Tips    []string `json:"tips"`              // latest first; the packs hold their history
 	Shallow []string `json:"shallow,omitempty"` // the commits at which that history ends
+	Partial bool     `json:"partial,omitempty"` // whether an index leaves out large files
 }
 
 func newCache(parent, url string) *cache {
@@ -134,6 +135,7 @@ func (c *cache) sweep() error {
 			return err
 		}
 	}
+	c.objects.partial.Store(c.manifest.Partial)
 	return c.objects.use(c.directory)
 }
 
@@ -167,11 +169,11 @@ func textsOf(hashes []plumbing.Hash) (texts []string) {
 
 // add stores a pack that completes the history of tips. With replace, it is the only one needed.
 func (c *cache) add(ctx context.Context, pack io.Reader, tips, shallow []plumbing.Hash, replace bool) error {
-	checksum, err := c.receive(ctx, pack)
+	checksum, partial, err := c.receive(ctx, pack)
 	if err != nil {
 		return err
 	}
-	next := manifest{Version: manifestVersion, Packs: []string{checksum}, Tips: textsOf(tips), Shallow: textsOf(shallow)}
+	next := manifest{Version: manifestVersion, Packs: []string{checksum}, Tips: textsOf(tips), Shallow: textsOf(shallow), Partial: partial || (!replace && c.manifest.Partial)}
 	if replace {
 		c.renewAt = maxPacks
 	} else {
@@ -191,33 +193,33 @@ func (c *cache) add(ctx context.Context, pack io.Reader, tips, shallow []plumbin
 	return cacheError(c.sweep())
 }
 
-func (c *cache) receive(ctx context.Context, pack io.Reader) (checksum string, err error) {
+func (c *cache) receive(ctx context.Context, pack io.Reader) (checksum string, partial bool, err error) {
 	directory := filepath.Join(c.directory, "pack")
 	if err := os.MkdirAll(directory, 0o700); err != nil {
-		return "", cacheError(err)
+		return "", false, cacheError(err)
 	}
 	file, err := os.CreateTemp(directory, "incoming-")
 	if err != nil {
-		return "", cacheError(err)
+		return "", false, cacheError(err)
 	}
 	defer os.Remove(file.Name())
 	defer file.Close()
 
 	if _, err := io.Copy(cacheWriter{file}, pack); errors.Is(err, errNeedsPerson) {
-		return "", err
+		return "", false, err
 	} else if err != nil {
-		return "", fmt.Errorf("the download was cut short: %w", err)
+		return "", false, fmt.Errorf("the download was cut short: %w", err)
 	}
-	checksum, index, err := indexPack(ctx, file)
+	checksum, index, partial, err := indexPack(ctx, file)
 	if errors.Is(err, errObjectTooLarge) {
-		return "", err
+		return "", false, err
 	} else if err != nil {
-		return "", fmt.Errorf("the download was cut short or damaged: %w", err)
+		return "", false, fmt.Errorf("the download was cut short or damaged: %w", err)
 	}
 	if err := cmp.Or(file.Close(), os.Rename(file.Name(), c.packPath(checksum, ".pack"))); err != nil {
-		return "", cacheError(err)
+		return "", false, cacheError(err)
 	}
-	return checksum, cacheError(writeThenRename(c.packPath(checksum, ".idx"), index))
+	return checksum, partial, cacheError(writeThenRename(c.packPath(checksum, ".idx"), index))
 }
 
 func (c *cache) close() error {

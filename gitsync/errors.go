@@ -12,6 +12,8 @@ var (
 	// overloaded server, or a damaged cache, which the next fetch replaces.
 	// Every other error needs a person.
 	ErrUnavailable = errors.New("temporarily unavailable")
+	// ErrUnreadable marks an object that a local repository lacks, or cannot give. That says nothing of the commit.
+	ErrUnreadable = fmt.Errorf("unreadable object: %w", errNeedsPerson)
 	// ErrNoCommits means that HEAD names no commit, as in a new repository.
 	ErrNoCommits = errors.New("no commits")
 	// ErrNoSubdirectory means that the commit lacks the URL's subdirectory.

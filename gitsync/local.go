@@ -35,7 +35,7 @@ func newLocal(path string) *local {
 
 // unreadableRepository drops the cause's type: a lost object must not look like an absent file.
 func unreadableRepository(err error) error {
-	return errorOf(errNeedsPerson, `cannot read the repository (%v): run "git fsck" there, or clone it again without --filter`, err)
+	return errorOf(ErrUnreadable, `cannot read the repository (%v): run "git fsck" there, or clone it again without --filter`, err)
 }
 
 func (l *local) close() error { return nil }

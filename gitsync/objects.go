@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	gitcache "github.com/go-git/go-git/v5/plumbing/cache"
@@ -23,6 +24,8 @@ import (
 type objectStore struct {
 	// explain turns the failure to read an object into the owner's error.
 	explain func(error) error
+	// partial says that a file which is missing was too large to be indexed.
+	partial atomic.Bool
 
 	mutex       sync.Mutex
 	directories []string
@@ -107,6 +110,9 @@ func (s *objectStore) read(hash plumbing.Hash) (object plumbing.EncodedObject, e
 }
 
 func (s *objectStore) size(hash plumbing.Hash) (size int64, err error) {
+	if s.partial.Load() && !s.hasPacked(hash) {
+		return maxLoadedSize, nil
+	}
 	err = s.access(hash, func(pack *packfile.Packfile, offset int64) (err error) {
 		size, err = pack.GetSizeByOffset(offset)
 		return err

@@ -1,15 +1,11 @@
 package gitsync
 
 import (
-	"bytes"
-	"context"
 	"crypto/sha1"
-	"encoding/binary"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"os"
 	"strings"
 
@@ -19,11 +15,6 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/format/idxfile"
 	"github.com/go-git/go-git/v5/plumbing/format/packfile"
 )
-
-const maxObjectSize = 256 << 20
-
-var errObjectTooLarge = errorOf(errNeedsPerson,
-	"the history holds a file of more than %d MiB: remove it from the history, or move the source to a repository of its own", maxObjectSize>>20)
 
 // A pack is a pack file on disk, and its index in memory.
 type pack struct {
@@ -80,89 +71,6 @@ func (p *pack) addWithPrefix(prefix string, found map[plumbing.Hash]bool) error 
 			found[entry.Hash] = true
 		}
 	}
-}
-
-// indexPack checks a whole pack, and returns its checksum and its encoded index.
-func indexPack(ctx context.Context, file io.ReadSeeker) (checksum string, encoded []byte, err error) {
-	file = interruptible{file, ctx.Err}
-	if err := checkObjectSizes(file); err != nil {
-		return "", nil, err
-	}
-	if _, err := file.Seek(0, io.SeekStart); err != nil {
-		return "", nil, err
-	}
-	writer := new(idxfile.Writer)
-	parser, err := packfile.NewParser(packfile.NewScanner(file), writer)
-	if err != nil {
-		return "", nil, err
-	}
-	hash, err := parser.Parse()
-	if err != nil {
-		return "", nil, err
-	}
-	if hash.IsZero() { // the parser accepts a pack that ends just before its checksum
-		return "", nil, io.ErrUnexpectedEOF
-	}
-	index, err := writer.Index()
-	if err != nil {
-		return "", nil, err
-	}
-	var buffer bytes.Buffer
-	_, err = idxfile.NewEncoder(&buffer).Encode(index)
-	return hash.String(), buffer.Bytes(), err
-}
-
-// checkObjectSizes comes first because the parser holds each object in memory,
-// and a small pack can expand to more than the host has.
-func checkObjectSizes(file io.ReadSeeker) error {
-	if _, err := file.Seek(0, io.SeekStart); err != nil {
-		return err
-	}
-	scanner := packfile.NewScanner(file)
-	_, count, err := scanner.Header()
-	if err != nil {
-		return err
-	}
-	for range count {
-		header, err := scanner.NextObjectHeader()
-		if err != nil {
-			return err
-		}
-		if header.Length > maxObjectSize {
-			return errObjectTooLarge
-		}
-		start := &boundedBuffer{limit: 2 * binary.MaxVarintLen64}
-		if _, _, err := scanner.NextObject(start); err != nil {
-			return err
-		}
-		if header.Type.IsDelta() && deltaResultSize(start.data) > maxObjectSize {
-			return errObjectTooLarge
-		}
-	}
-	return nil
-}
-
-// deltaResultSize reads the second of the two sizes that start a delta.
-func deltaResultSize(delta []byte) uint64 {
-	_, width := binary.Uvarint(delta)
-	if width > 0 {
-		if size, width := binary.Uvarint(delta[width:]); width > 0 {
-			return size
-		}
-	}
-	return math.MaxUint64
-}
-
-type interruptible struct {
-	io.ReadSeeker
-	interrupted func() error
-}
-
-func (r interruptible) Read(buffer []byte) (int, error) {
-	if err := r.interrupted(); err != nil {
-		return 0, err
-	}
-	return r.ReadSeeker.Read(buffer)
 }
 
 // packMatches reports whether a pack still has the checksum that it came with.

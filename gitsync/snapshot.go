@@ -24,7 +24,7 @@ type Snapshot struct {
 	FS fs.FS
 	// Commit is the full hash.
 	Commit string
-	// Subject is the first line of the message.
+	// Subject is the first line of the message, up to 200 characters.
 	Subject string
 	// Committed is the date that the committer gave it.
 	Committed time.Time
@@ -52,7 +52,7 @@ func newSnapshot(history history, hash plumbing.Hash, subdirectory string, keys 
 		return nil, fmt.Errorf("directory %q of commit %s: %w", subdirectory, hash, err)
 	}
 	subject, _, _ := strings.Cut(strings.TrimSpace(commit.Message), "\n")
-	return &Snapshot{FS: files, Commit: hash.String(), Subject: printable(subject), Committed: commit.Committer.When.UTC(), hash: hash, history: history, keys: keys}, nil
+	return &Snapshot{FS: files, Commit: hash.String(), Subject: printable(fmt.Sprintf("%.200s", subject)), Committed: commit.Committer.When.UTC(), hash: hash, history: history, keys: keys}, nil
 }
 
 // Contains reports whether a commit, whole or abbreviated to four or more

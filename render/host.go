@@ -12,7 +12,7 @@ import (
 )
 
 // maxHostRules is the most frontends and backends that one host's plan may hold.
-const maxHostRules = 5_000_000
+const maxHostRules = 1_000_000
 
 // Host renders the plan of the gateway of that name or, in a topology with no
 // gateways, of any host. With errors, the plan must not be applied. A host that
@@ -35,7 +35,7 @@ func Host(t *topology.Topology, values *alloc.Assignment, name string) (*HostPla
 	for _, service := range services {
 		if h.addFrontends(service); h.rules > maxHostRules {
 			h.found.Errorf(service.Source.Position, "%s: a host would have more than %d frontends and backends", service, maxHostRules).
-				Fix("use fewer VIPs and ports, or one fwmark in their place")
+				Fix("use fewer VIPs and ports, or one fwmark in their place; a check counts once more for each 64 bytes of its text")
 			return h.plan, h.found
 		}
 		h.addStaticVIPs(service)
@@ -44,8 +44,7 @@ func Host(t *topology.Topology, values *alloc.Assignment, name string) (*HostPla
 	h.noteOpenAndClosed(services)
 	h.plan.keepRoutes(t.RoutesOn(gateway))
 	slices.SortFunc(h.plan.Services, func(a, b *Service) int { return a.Frontend.Compare(b.Frontend) })
-	slices.SortFunc(h.plan.Addresses, func(a, b Address) int { return cmp.Or(a.IP.Compare(b.IP), strings.Compare(a.Interface, b.Interface)) })
-	h.plan.Addresses = slices.Compact(h.plan.Addresses)
+	h.plan.sortVIPs()
 	return h.plan, h.found
 }
 
@@ -124,7 +123,7 @@ func (h *host) template(service *topology.Service, port topology.Port, family to
 }
 
 func (h *host) add(service *topology.Service, rendered Service, frontend Frontend) {
-	h.rules += 1 + len(rendered.Backends)
+	h.rules += rendered.size()
 	rendered.Frontend = frontend
 	this := use{service, rendered.Port, len(h.plan.Services)}
 	other, taken := h.taken[frontend]
@@ -138,6 +137,22 @@ func (h *host) add(service *topology.Service, rendered Service, frontend Fronten
 	if !reflect.DeepEqual(&rendered, h.plan.Services[other.index]) {
 		reportClash(&h.found, frontend, this, other)
 	}
+}
+
+// size counts a long text as several rules, since each frontend is saved with its own copy.
+func (s *Service) size() int {
+	const bytesPerRule = 64
+	length := func(c *topology.Check) int {
+		if c == nil {
+			return 0
+		}
+		return len(c.Path) + len(c.Host) + len(c.Expect) + len(c.Query) + len(c.Send) + len(c.Status) + len(strings.Join(c.Command, " "))
+	}
+	size := 1 + length(s.Check)/bytesPerRule
+	for i := range s.Backends {
+		size += 1 + length(s.Backends[i].Check)/bytesPerRule
+	}
+	return size
 }
 
 func reportClash(found *topology.Diagnostics, frontend Frontend, this, other use) {

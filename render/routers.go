@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/vipsmith/vipsmith/alloc"
 	"github.com/vipsmith/vipsmith/topology"
@@ -41,9 +40,6 @@ func (h *host) addRouters(services []*topology.Service) {
 			h.plan.Routers = append(h.plan.Routers, router)
 		}
 	}
-	slices.SortFunc(h.plan.Routers, func(a, b Router) int {
-		return cmp.Or(strings.Compare(a.Pool, b.Pool), cmp.Compare(a.Family, b.Family), cmp.Compare(a.VRID, b.VRID))
-	})
 }
 
 // Segments may overlap, but one host cannot tell their addresses apart.

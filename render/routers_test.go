@@ -60,12 +60,12 @@ func TestVRIDPlan(t *testing.T) {
 		return `{"version": 1, "pool": "p", "segment": "site", "routers": [
 			{"vrid": 1, "family": "ipv4", "services": ["ssh", "web"], "vips": ["10.0.0.10"], "members": [` + members + `]}]}`
 	}
-	wantJSON(t, json.RawMessage(render.PoolPlan(fleet.Pools[0], values, nil).JSON()),
+	wantJSON(t, json.RawMessage(render.PoolPlan(fleet.Pools[0], values, func(string) *render.HostPlan { return nil }).JSON()),
 		withMembers(`{"gateway": "gw1", "priority": 150}, {"gateway": "gw0", "priority": 100}, {"gateway": "gw2", "priority": 100}`))
 
 	own := map[string]*render.HostPlan{
 		"gw0": fleettest.Plan(t, "gw0", oneService, more, `services: {web: remove: true, ssh: remove: true}`),
 		"gw2": fleettest.Plan(t, "gw2", oneService, more, `gateways: gw2: priority: 200`),
 	}
-	wantJSON(t, render.PoolPlan(fleet.Pools[0], values, own), withMembers(`{"gateway": "gw2", "priority": 200}, {"gateway": "gw1", "priority": 150}`))
+	wantJSON(t, render.PoolPlan(fleet.Pools[0], values, func(gateway string) *render.HostPlan { return own[gateway] }), withMembers(`{"gateway": "gw2", "priority": 200}, {"gateway": "gw1", "priority": 150}`))
 }

@@ -36,17 +36,32 @@ type member struct {
 }
 
 // PoolPlan renders a pool's VRID plan. A gateway whose own layers may change its
-// priority, or take it out of a router, needs its plan in hosts.
-func PoolPlan(pool *topology.Pool, values *alloc.Assignment, hosts map[string]*HostPlan) *VRIDPlan {
+// priority, or take it out of a router, must have a plan by ownPlan.
+func PoolPlan(pool *topology.Pool, values *alloc.Assignment, ownPlan func(gateway string) *HostPlan) *VRIDPlan {
 	plan := &VRIDPlan{Version: PlanVersion, Pool: pool.Name, Segment: pool.Segment, Routers: []plannedRouter{}}
+	type identity struct {
+		gateway string
+		family  topology.Family
+		vrid    uint8
+	}
+	// For such a gateway, that has its priority in each router that it is still in.
+	hasOwn, priorities := map[string]bool{}, map[identity]uint8{}
+	for _, gateway := range pool.Gateways {
+		own := ownPlan(gateway.Name)
+		for i := 0; own != nil && i < len(own.Routers); i++ {
+			if router := own.Routers[i]; router.Pool == pool.Name {
+				priorities[identity{gateway.Name, router.Family, router.VRID}] = own.Gateway.Priority
+			}
+		}
+		hasOwn[gateway.Name] = own != nil
+	}
 	for _, router := range values.Routers(pool.Name) {
 		members := []member{}
-		isThis := func(r Router) bool { return r.VRID == router.VRID && r.Family == router.Family && r.Pool == pool.Name }
 		for _, gateway := range router.Gateways {
-			if own := hosts[gateway.Name]; own == nil {
+			if !hasOwn[gateway.Name] {
 				members = append(members, member{gateway.Name, gateway.Priority})
-			} else if slices.ContainsFunc(own.Routers, isThis) {
-				members = append(members, member{gateway.Name, own.Gateway.Priority})
+			} else if priority, isMember := priorities[identity{gateway.Name, router.Family, router.VRID}]; isMember {
+				members = append(members, member{gateway.Name, priority})
 			}
 		}
 		slices.SortFunc(members, func(a, b member) int {

@@ -25,6 +25,9 @@ type Header struct {
 // ReadHeader reads a file only as far as its imports. It reports false for a
 // syntax error there, which Evaluate will describe.
 func ReadHeader(content []byte) (Header, bool) {
+	// This runs outside the sandbox, and the parser recurses as deep as its input nests.
+	const maxHeader = 128 << 10
+	content = content[:min(len(content), maxHeader)]
 	header := Header{Line: 1, Attributes: map[string]int{}}
 	file, err := parser.ParseFile("", content, parser.ImportsOnly)
 	if err != nil {

@@ -39,11 +39,7 @@ func (r *resolver) resolveNeighbors() {
 	r.chooseClusterGateways()
 	parents := r.resolveParents()
 	for _, cluster := range r.topology.Clusters {
-		ancestor := parents[cluster]
-		for ancestor != nil && ancestor.Gateway == nil {
-			ancestor = parents[ancestor]
-		}
-		link(cluster, ancestor)
+		link(cluster, nearestWithGateway(cluster, parents))
 		r.linkPeers(cluster)
 	}
 	for _, cluster := range r.topology.Clusters {
@@ -55,6 +51,14 @@ func (r *resolver) resolveNeighbors() {
 				Fix("give it a parent, a child or a peer that has a gateway")
 		}
 	}
+}
+
+// nearestWithGateway shortens the chains that it walks, so that each is walked once.
+func nearestWithGateway(cluster *Cluster, parents map[*Cluster]*Cluster) *Cluster {
+	if parent := parents[cluster]; parent != nil && parent.Gateway == nil {
+		parents[cluster] = nearestWithGateway(parent, parents)
+	}
+	return parents[cluster]
 }
 
 func link(a, b *Cluster) {
@@ -94,6 +98,7 @@ func (r *resolver) resolveParents() map[*Cluster]*Cluster {
 			parents[r.clusters[o.Name]] = r.clusters[o.text("parent")]
 		}
 	}
+	const maxListed = 20
 	reachedFrom := map[*Cluster]*Cluster{}
 	for _, start := range r.topology.Clusters {
 		at := start
@@ -105,7 +110,7 @@ func (r *resolver) resolveParents() map[*Cluster]*Cluster {
 			continue
 		}
 		d := r.found.Errorf(at.Source.At("parent"), "cluster %q is its own ancestor: %s", at.Name, at.Name)
-		for next := parents[at]; next != at; next = parents[next] {
+		for next := parents[at]; next != at && len(d.Notes) < maxListed; next = parents[next] {
 			d.Message += " -> " + next.Name
 			d.Note(next.Source.At("parent"), "the parent of %q is set here", next.Name)
 		}

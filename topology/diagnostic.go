@@ -85,26 +85,40 @@ func (d *Diagnostic) String() string {
 // Diagnostics collects findings, so that one run can report them all.
 type Diagnostics []*Diagnostic
 
+// maxFindings bounds what is collected. Past it, a finding counts only if it is graver than the last.
+const maxFindings = 1000
+
+func (d *Diagnostic) gravity() int {
+	switch {
+	case !d.Warning:
+		return 2
+	case d.FailsCheck:
+		return 1
+	}
+	return 0
+}
+
+func (ds *Diagnostics) add(d Diagnostic, format string, args []any) *Diagnostic {
+	if n := len(*ds); n < maxFindings || d.gravity() > (*ds)[n-1].gravity() {
+		d.Message, *ds = fmt.Sprintf(format, args...), append(*ds, &d)
+	}
+	return &d
+}
+
 // Errorf adds a finding that makes the input invalid.
 func (ds *Diagnostics) Errorf(at Position, format string, args ...any) *Diagnostic {
-	d := &Diagnostic{Position: at, Message: fmt.Sprintf(format, args...)}
-	*ds = append(*ds, d)
-	return d
+	return ds.add(Diagnostic{Position: at}, format, args)
 }
 
 // Warnf adds a finding that leaves the input valid.
 func (ds *Diagnostics) Warnf(at Position, format string, args ...any) *Diagnostic {
-	d := ds.Errorf(at, format, args...)
-	d.Warning = true
-	return d
+	return ds.add(Diagnostic{Position: at, Warning: true}, format, args)
 }
 
 // Mistakef adds a finding that fails "check", and is a warning elsewhere. It is for
 // what an earlier release accepted: such a repository must still be served.
 func (ds *Diagnostics) Mistakef(at Position, format string, args ...any) *Diagnostic {
-	d := ds.Warnf(at, format, args...)
-	d.FailsCheck = true
-	return d
+	return ds.add(Diagnostic{Position: at, Warning: true, FailsCheck: true}, format, args)
 }
 
 // Informf adds a finding that needs no mend.
@@ -146,6 +160,19 @@ func (ds Diagnostics) Sorted() Diagnostics {
 	sorted := slices.Clone(ds)
 	slices.SortStableFunc(sorted, order)
 	return slices.CompactFunc(sorted, func(a, b *Diagnostic) bool { return order(a, b) == 0 })
+}
+
+// Abridged returns a list that a person can read. If it is long, that is its first errors and a count of the rest.
+func (ds Diagnostics) Abridged() Diagnostics {
+	const maxShown = 100
+	if len(ds) <= maxShown {
+		return ds
+	}
+	errors := ds.Errors()
+	if len(errors) > maxShown {
+		errors[maxShown] = &Diagnostic{Position: errors[maxShown].Position, Message: fmt.Sprintf("at least %d more errors are left out", len(errors)-maxShown)}
+	}
+	return slices.Clone(errors[:min(len(errors), maxShown+1)])
 }
 
 func (ds Diagnostics) String() string {

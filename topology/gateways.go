@@ -3,7 +3,6 @@ package topology
 import (
 	"cmp"
 	"net/netip"
-	"slices"
 )
 
 func (r *resolver) resolveGateways() {
@@ -19,23 +18,20 @@ func (r *resolver) resolveGateways() {
 			continue
 		}
 		gateway := &Gateway{
-			Name:          o.Name,
-			Cluster:       o.text("cluster"),
-			Address:       o.address("address"),
-			Address6:      o.address("address6"),
-			Interface:     o.text("interface"),
-			Priority:      number[uint8](o, "priority"),
-			Track:         o.texts("track"),
-			SyncInterface: cmp.Or(o.text("syncInterface"), r.clusters[o.text("cluster")].syncInterface),
-			Pools:         poolsOf[o.text("cluster")],
-			Source:        o.Node,
-			labels:        labelsOf(o),
+			Name:     o.Name,
+			Cluster:  o.text("cluster"),
+			Address:  o.address("address"),
+			Address6: o.address("address6"),
+			Pools:    poolsOf[o.text("cluster")],
+			Source:   o.Node,
+			labels:   labelsOf(o),
 		}
+		gateway.readSettings(o, r.clusters[gateway.Cluster])
 		if gateway.Address.Is6() && !gateway.Address6.IsValid() {
 			gateway.Address6 = gateway.Address
 		}
 		if o.has("pools") {
-			gateway.Pools = r.listedPools(who, o, gateway.Pools)
+			gateway.Pools = r.listedPools(who, o)
 		}
 		for _, pool := range gateway.Pools {
 			pool.Gateways = append(pool.Gateways, gateway)
@@ -45,12 +41,18 @@ func (r *resolver) resolveGateways() {
 	r.lacksGateways = r.omitsSome("gateways", len(r.topology.Gateways))
 }
 
+// readSettings reads the fields that nothing else in a topology depends on.
+func (g *Gateway) readSettings(o object, cluster *Cluster) {
+	g.Interface, g.Priority, g.Track = o.text("interface"), number[uint8](o, "priority"), o.texts("track")
+	g.SyncInterface = cmp.Or(o.text("syncInterface"), cluster.syncInterface)
+}
+
 func (r *resolver) omitsSome(collection string, resolved int) bool {
 	defined := r.root.Field(collection)
 	return r.partial || (defined != nil && (!defined.usable() || len(defined.Children) > resolved))
 }
 
-func (r *resolver) listedPools(who subject, gateway object, ofCluster []*Pool) []*Pool {
+func (r *resolver) listedPools(who subject, gateway object) []*Pool {
 	for _, reference := range gateway.Field("pools").Children {
 		pool := r.pools[reference.Text]
 		if r.refer(who, reference, "pools") && pool != nil && pool.Cluster != gateway.text("cluster") {
@@ -59,8 +61,13 @@ func (r *resolver) listedPools(who subject, gateway object, ofCluster []*Pool) [
 				Fix("list only pools of the gateway's own cluster")
 		}
 	}
-	listed := gateway.texts("pools")
-	return slices.DeleteFunc(slices.Clone(ofCluster), func(pool *Pool) bool { return !slices.Contains(listed, pool.Name) })
+	var listed []*Pool
+	for _, name := range distinct(gateway.texts("pools")) {
+		if pool := r.pools[name]; pool != nil && pool.Cluster == gateway.text("cluster") {
+			listed = append(listed, pool)
+		}
+	}
+	return listed
 }
 
 // ownAddresses returns the gateway's addresses.

@@ -29,6 +29,9 @@ func NewLayer(name string, directories ...*Node) (*Layer, Diagnostics) {
 	return layer, w.found
 }
 
+// Root returns the layer's values.
+func (l *Layer) Root() *Node { return l.root }
+
 // External returns the layer as one from outside the topology repository. Its
 // backends may wait for a frontend that does not exist yet.
 func (l *Layer) External() *Layer {

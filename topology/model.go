@@ -22,7 +22,11 @@ type Topology struct {
 	// one for each service with no pool.
 	Services []*Service
 
+	// poolless are those that no pool lists.
 	poolless []*Service
+	resolver *resolver
+	// own is set in an overlay, which has the services of this gateway only.
+	own *Gateway
 }
 
 // Cluster is a Kubernetes cluster or a site.
@@ -223,6 +227,9 @@ type Check struct {
 
 // Gateway returns the gateway of that name, or nil.
 func (t *Topology) Gateway(name string) *Gateway {
+	if t.own != nil && t.own.Name == name {
+		return t.own
+	}
 	return findGateway(t.Gateways, name)
 }
 
@@ -251,8 +258,8 @@ func (t *Topology) ServicesOn(gateway *Gateway) []*Service {
 	if gateway == nil {
 		return services
 	}
-	for _, pool := range gateway.Pools {
-		services = append(services, pool.Services...)
+	for i := 0; t.own == nil && i < len(gateway.Pools); i++ {
+		services = append(services, gateway.Pools[i].Services...)
 	}
 	return slices.DeleteFunc(services, func(s *Service) bool { return !s.RunsOn(gateway.Name) })
 }
@@ -260,6 +267,9 @@ func (t *Topology) ServicesOn(gateway *Gateway) []*Service {
 // RoutesOn returns the routes that apply on a gateway, which may be nil as for
 // ServicesOn. No two of them have one prefix.
 func (t *Topology) RoutesOn(gateway *Gateway) []*Route {
+	if gateway != nil {
+		gateway = findGateway(t.Gateways, gateway.Name)
+	}
 	return slices.DeleteFunc(slices.Clone(t.Routes), func(r *Route) bool { return r.gateways != nil && !r.gateways[gateway] })
 }
 

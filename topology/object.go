@@ -27,6 +27,8 @@ func (o object) child(name string) object {
 	return object{o.Field(name), o.shape.fields[name]}
 }
 
+func (o object) entry(name string) object { return object{o.Field(name), o.shape.element} }
+
 // each yields the usable objects of a collection, by name.
 func (o object) each(collection string) iter.Seq[object] {
 	return func(yield func(object) bool) {

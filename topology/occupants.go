@@ -26,7 +26,7 @@ type occupied struct {
 
 // Occupants lists them, at the cost of a look at every backend.
 func (t *Topology) Occupants() Occupants {
-	all, pools := Occupants{}, indexPools(t.Pools)
+	all, pools := Occupants{}, t.resolver.allPools
 	add := func(pool *Pool, address netip.Addr, describe func() Occupant) {
 		if !pools.union.Contains(address) {
 			return
@@ -52,6 +52,9 @@ func (t *Topology) Occupants() Occupants {
 			senders := slices.DeleteFunc(slices.Clone(t.Gateways), func(g *Gateway) bool { return route.gateways != nil && !route.gateways[g] })
 			return Occupant{fmt.Sprintf("the via of route %q", route.Name), route.Source.At("via"), senders}
 		})
+	}
+	if t.own != nil {
+		return all
 	}
 	for _, pool := range t.Pools {
 		for _, peer := range pool.VRRP.Peers {

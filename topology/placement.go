@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"strings"
@@ -11,7 +12,7 @@ import (
 // The limits of one topology.
 const (
 	// maxPlacements is the most pairs of a service and a pool.
-	maxPlacements = 1_000_000
+	maxPlacements = 250_000
 	// maxPins is the most pinned addresses, counted once in each pool.
 	maxPins = 1_000_000
 )
@@ -25,29 +26,46 @@ type placement struct {
 }
 
 func (p *placement) in(pool *Pool) *Service {
-	for _, service := range p.services {
-		if service.Pool == pool {
-			return service
-		}
+	nameOf := func(pool *Pool) string { return cmp.Or(pool, &Pool{}).Name }
+	if at, found := slices.BinarySearchFunc(p.services, nameOf(pool), func(s *Service, name string) int { return strings.Compare(nameOf(s.Pool), name) }); found {
+		return p.services[at]
 	}
 	return nil
 }
 
 var whereFields = []string{"pools", "poolSelector", "gatewaySelector", "vip", "vipFrom", "families", "vrid", "group", "fwmark"}
 
+// Load adds up the fractions of those limits that a topology uses.
+func (t *Topology) Load() (load float64) {
+	for _, service := range t.Services {
+		load += 1.0/maxPlacements + float64(len(service.Pins))/maxPins
+	}
+	return load
+}
+
 func (r *resolver) resolveServices() {
-	t, pins := r.topology, 0
+	t, pins, pairs := r.topology, 0, 0
+	// A selector makes many pairs of little text, so those are counted before any is made.
 	for o := range r.root.each("services") {
-		for _, service := range r.place(o).services {
+		if o.Field("poolSelector").usable() {
+			pairs += len(r.poolsMatching(o.text("poolSelector")))
+		}
+	}
+	for o := range r.root.each("services") {
+		var placed []*Service
+		if pairs <= maxPlacements {
+			placed = r.place(o).services
+		}
+		for _, service := range placed {
 			pins += len(service.Pins)
 			t.Services = append(t.Services, service)
-			if service.Pool == nil {
+			if service.Pool == nil || t.own != nil {
 				t.poolless = append(t.poolless, service)
 			} else {
 				service.Pool.Services = append(service.Pool.Services, service)
 			}
 		}
-		if len(t.Services) > maxPlacements {
+		if max(pairs, len(t.Services)) > maxPlacements {
 			r.found.Errorf(o.Position, "%s: the topology has more than %d pairs of a service and a pool", subjectOf(o), maxPlacements).
 				Fix("select fewer pools, or split the fleet into several repositories")
 			return
@@ -58,13 +76,16 @@ func (r *resolver) resolveServices() {
 			return
 		}
 	}
-	for _, pool := range t.Pools {
+	r.checkSyncGroups()
+}
+
+func (r *resolver) warnOfUnservedPools() {
+	for _, pool := range r.topology.Pools {
 		if len(pool.Services) > 0 && len(pool.Gateways) == 0 {
 			r.unserved(pool.Source.Position, "pool %q has services, but no gateway runs them", pool.Name).
 				Fix("add a gateway to cluster %q, or add the pool to a gateway's pools", pool.Cluster)
 		}
 	}
-	r.checkSyncGroups()
 }
 
 // place resolves a service in each of its pools. It recurses through vipFrom.
@@ -203,21 +224,26 @@ func (r *resolver) choosePools(o object) ([]*Pool, bool) {
 		pool := r.pools[reference.Text]
 		if !r.refer(who, reference, "pools") || pool == nil {
 			ok = false
-		} else if !slices.Contains(pools, pool) {
+		} else {
 			pools = append(pools, pool)
 		}
 	}
 	slices.SortFunc(pools, func(a, b *Pool) int { return strings.Compare(a.Name, b.Name) })
-	return pools, ok
+	return slices.Compact(pools), ok
 }
 
-func (r *resolver) selectPools(o object) ([]*Pool, bool) {
-	selector := o.text("poolSelector")
+func (r *resolver) poolsMatching(selector string) []*Pool {
 	pools, known := r.selectors[selector]
 	if !known {
 		pools = matches(selector, r.topology.Pools, func(p *Pool) map[string]string { return p.labels })
 		r.selectors[selector] = pools
 	}
+	return pools
+}
+
+func (r *resolver) selectPools(o object) ([]*Pool, bool) {
+	selector := o.text("poolSelector")
+	pools := r.poolsMatching(selector)
 	if len(pools) == 0 && !r.lacksPools {
 		r.found.Errorf(o.At("poolSelector"), "%s: poolSelector %q matches no pool", subjectOf(o), selector).
 			Fix("%s", r.advisePoolSelector(selector))

@@ -35,6 +35,7 @@ func ResolveFor(merged Merged, gateway string) (*Topology, Diagnostics) {
 		selected:  map[gatewayChoice][]*Gateway{},
 		selectors: map[string][]*Pool{},
 	}
+	r.topology.resolver = r
 	for _, collection := range []string{"clusters", "gateways", "pools"} {
 		r.refuseNamesThatDifferInCase(collection)
 	}
@@ -46,6 +47,8 @@ func ResolveFor(merged Merged, gateway string) (*Topology, Diagnostics) {
 	r.resolveNeighbors()
 	r.resolveRoutes()
 	r.resolveServices()
+	r.warnOfUnservedPools()
+	r.placed = nil
 	return r.topology, r.found
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"os"
 	"os/signal"
@@ -13,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -96,6 +98,8 @@ func (f *agentFlags) run(command *cobra.Command) (err error) {
 	c.Sources, c.Git, c.EvalTimeout, c.EvalMemory = f.sources.specs, f.sources.options, f.sources.limits.Timeout, f.sources.limits.Memory
 	c.ReportSysctls, c.NoConnectionSync = *f.sysctls == "report" || bad.concern("sysctls"), !f.connectionSync || bad.concern("connection-sync")
 	c.Poll, c.Output, c.Logger, c.NotifySystemd = hangups, os.Stdout, f.log.logger(), true
+	// moby/ipvs has its own logger, and warns there if a container has no modprobe.
+	logrus.SetOutput(slog.NewLogLogger(c.Logger.Handler(), slog.LevelDebug).Writer())
 	if os.Getenv("GOGC") == "" {
 		go tuneCollector()
 	}

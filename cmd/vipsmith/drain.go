@@ -52,6 +52,9 @@ func waitUntilDrained(ctx context.Context, r *remote, target model.Drain) error 
 		if left == 0 && time.Since(lastTraffic) < serving.QuietPeriod {
 			left = int(reply.Load.Closing)
 		}
+		if shown < 0 && reply.Load.Timeout > 0 {
+			fmt.Printf("a connection whose client has gone counts for up to %s\n", reply.Load.Timeout)
+		}
 		if left != shown {
 			shown = left
 			fmt.Println(prose.Count(left, "connection"), "left")

@@ -37,7 +37,7 @@ type furtherLayer func(earlier topology.Merged) *topology.Layer
 
 func (r *run) furtherLayer(files *layerFiles) furtherLayer {
 	if files.clusterf == nil {
-		layer := r.compiler.layer(files, &r.found).External()
+		layer := r.layer(files, &r.found).External()
 		return func(topology.Merged) *topology.Layer { return layer }
 	}
 	r.found = append(r.found, files.found...)

@@ -56,6 +56,8 @@ type Compiler struct {
 	limits      sandbox.Limits
 	cache       cache
 	evaluations int
+	// baseline is the last valid compilation of Host.
+	baseline *baseline
 }
 
 // New returns a compiler with nothing cached.
@@ -66,21 +68,38 @@ func New(limits sandbox.Limits) *Compiler {
 // Evaluations counts the directories that CUE has evaluated so far.
 func (c *Compiler) Evaluations() int { return c.evaluations }
 
-// Host returns one host's plan, and the warnings.
+// Host returns one host's plan, and the warnings. It compiles only the services that the
+// changes since its last success touch, and shares the others with that plan.
 func (c *Compiler) Host(ctx context.Context, sources *Sources, host string) (*render.HostPlan, topology.Diagnostics, error) {
-	r, err := c.start(ctx, sources, nil)
+	r, err := c.prepare(ctx, sources)
 	if err != nil {
 		return nil, nil, err
 	}
-	if !r.found.HasErrors() && len(r.fleet.Gateways) > 0 && r.fleet.Gateway(host) == nil {
-		return nil, nil, &UnknownHostError{Host: host, Nearest: nearestGateway(r.fleet, host)}
+	if !c.baseline.advance(r, host) {
+		plan, err := r.host(host)
+		if err != nil {
+			c.dropServices()
+			return nil, nil, err
+		}
+		c.baseline = newBaseline(r, host, plan)
+	}
+	c.dropServices()
+	return c.baseline.plan, c.baseline.warnings, nil
+}
+
+func (c *Compiler) dropServices() {
+	for _, e := range c.cache {
+		e.dropServices()
+	}
+}
+
+func (r *run) host(host string) (*render.HostPlan, error) {
+	if r.resolveFleet(nil); !r.found.HasErrors() && len(r.fleet.Gateways) > 0 && r.fleet.Gateway(host) == nil {
+		return nil, &UnknownHostError{Host: host, Nearest: nearestGateway(r.fleet, host)}
 	}
 	r.checkHostLayerName(host)
-	plan := r.plan(host, r.newView(host))
-	if err := r.failure(); err != nil {
-		return nil, nil, err
-	}
-	return plan, r.found.Sorted(), nil
+	plan := r.plan(host, r.newView(host).topology)
+	return plan, r.failure()
 }
 
 // Values returns the VIPs and VRIDs that the repository's layers and lock give.
@@ -118,6 +137,9 @@ func nearestGateway(t *topology.Topology, host string) string {
 type run struct {
 	compiler *Compiler
 	sources  *Sources
+	cache    cache
+	// only is set to compile just some services.
+	only     *subset
 	found    topology.Diagnostics
 	reported map[topology.Note]bool
 
@@ -133,34 +155,47 @@ type run struct {
 	further []furtherLayer
 	// common is the view of every host that has no layer of its own.
 	common *view
+	// hostLayers, ties and soundClasses are made when a check of the hosts needs them.
+	hostLayers   map[string]*topology.Layer
+	ties         ties
+	classes      map[string]string
+	soundClasses map[string]bool
 }
 
 // start compiles what all hosts share. With update set, it allocates what the
 // lock lacks.
 func (c *Compiler) start(ctx context.Context, sources *Sources, update *alloc.Options) (*run, error) {
-	r := &run{compiler: c, sources: sources, found: slices.Clone(sources.found), reported: map[topology.Note]bool{}}
+	r, err := c.prepare(ctx, sources)
+	if err == nil {
+		r.resolveFleet(update)
+	}
+	return r, err
+}
+
+func (c *Compiler) prepare(ctx context.Context, sources *Sources) (*run, error) {
 	if sources.broken {
-		return nil, r.failure()
+		return nil, (&run{found: sources.found}).failure()
 	}
-	units := slices.Clone(sources.helpers)
-	for _, layer := range sources.allLayers() {
-		units = append(units, layer.units...)
+	err := c.evaluate(ctx, sources.units())
+	return &run{compiler: c, sources: sources, cache: c.cache}, err
+}
+
+func (r *run) resolveFleet(update *alloc.Options) {
+	r.found, r.reported, r.hostLayers = slices.Clone(r.sources.found), map[topology.Note]bool{}, map[string]*topology.Layer{}
+	r.checkHelpers(&r.found)
+	var layers []*topology.Layer
+	for _, files := range r.sources.layers {
+		layers = append(layers, r.layer(files, &r.found))
 	}
-	if err := c.evaluate(ctx, units); err != nil {
-		return nil, err
-	}
-	c.checkHelpers(sources.helpers, &r.found)
-	for _, files := range sources.layers {
-		r.merged = r.with(r.merged, c.layer(files, &r.found))
-	}
-	r.fleet = r.resolve(r.merged, "")
+	merged, found := topology.Merged{}.WithAll(layers)
+	r.report(found)
+	r.merged, r.fleet = merged, r.resolve(merged, "")
 	r.fleetIsValid = !r.found.HasErrors()
 	r.assign(update)
 	r.report(render.CheckPools(r.fleet, r.values))
-	for _, files := range sources.further {
+	for _, files := range r.sources.further {
 		r.further = append(r.further, r.furtherLayer(files))
 	}
-	return r, nil
 }
 
 func (r *run) with(merged topology.Merged, layer *topology.Layer) topology.Merged {
@@ -191,7 +226,7 @@ func (r *run) report(found topology.Diagnostics) {
 
 func (r *run) failure() error {
 	if r.found.HasErrors() {
-		return &InvalidError{Diagnostics: r.found.Sorted()}
+		return &InvalidError{Diagnostics: r.found.Sorted().Abridged()}
 	}
 	return nil
 }
@@ -199,7 +234,11 @@ func (r *run) failure() error {
 // assign verifies or updates the lock. Where that fails, it still finds values
 // for as many services as it can, for the later checks.
 func (r *run) assign(update *alloc.Options) {
-	lock, fatal := alloc.Parse(r.sources.lock)
+	text := r.sources.lock
+	if r.only != nil {
+		text = r.only.lock
+	}
+	lock, fatal := alloc.Parse(text)
 	if r.report(fatal); lock == nil {
 		lock = &alloc.Lock{}
 	}

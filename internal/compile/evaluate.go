@@ -1,10 +1,12 @@
 package compile
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
@@ -15,8 +17,6 @@ import (
 )
 
 const (
-	// maxValues bounds the memory that the results take in this process.
-	maxValues = 10_000_000
 	// A long text counts as one more value for each this many bytes.
 	bytesPerValue = 128
 	// All directories together may take this many times the limit of one.
@@ -26,44 +26,107 @@ const (
 type evaluation struct {
 	schema.Result
 	values int
+	// isPlain says that the directory and its ancestors hold plain data with no removal. One below
+	// that is plain too need not read them: as a peer, it is joined with them all the same.
+	isPlain bool
+	// isDropped says that Values lacks its services, and source gives them all anew.
+	isDropped bool
+	source    func() *topology.Node
 }
 
-type cache map[[sha256.Size]byte]evaluation
+type cache map[[sha256.Size]byte]*evaluation
 
-// evaluate makes sure that the cache has every unit, and forgets all others.
+// evaluate makes sure that the cache has every unit, and forgets all others. Ancestors come first.
 func (c *Compiler) evaluate(ctx context.Context, units []*unit) error {
 	var missing []*unit
 	var jobs []sandbox.Job
-	next, values := cache{}, 0
+	next, values, plain := cache{}, 0, map[*scope]bool{nil: true}
 	const evaluating = "evaluating directories"
 	defer c.Progress(evaluating, len(units), len(units))
 	for i, u := range units {
+		if err := context.Cause(ctx); err != nil {
+			return err
+		}
 		c.Progress(evaluating, i-len(jobs), len(units))
-		if known, ok := c.cache[u.key]; ok {
-			next[u.key], values = known, values+known.values
-		} else if plain := literal.Evaluate(u.files, u.dir, min(maxValues-values, int(c.limits.Memory/bytesPerValue/2))); plain != nil {
-			next[u.key] = u.stamped(schema.Result{Values: plain}, nil)
-			values, c.evaluations = values+next[u.key].values, c.evaluations+1
+		known := c.cache[u.key]
+		if known == nil {
+			known = c.evaluatePlain(u, plain[u.parent], topology.MaxNodes-values)
+		}
+		if known == nil {
+			missing, jobs = append(missing, u), append(jobs, sandbox.Job{Dir: u.dir})
 		} else {
-			missing, jobs = append(missing, u), append(jobs, sandbox.Job{Files: u.files, Dir: u.dir})
+			next[u.key], values, plain[u.scope] = known, values+known.values, known.isPlain
 		}
 	}
 	c.cache = next
 	var mutex sync.Mutex
 	finished := 0
 	return c.run(ctx, missing, jobs, func(i int, result schema.Result) error {
-		evaluated := missing[i].stamped(result, map[string]string{})
+		evaluated := missing[i].stamped(result)
 		mutex.Lock()
 		defer mutex.Unlock()
 		c.evaluations++
-		if values += evaluated.values; values > maxValues {
-			return &sandbox.LimitError{Job: i, Reason: fmt.Sprintf("takes the sources past %d values", maxValues), Hint: "split the fleet into several repositories"}
+		if values += evaluated.values; values > topology.MaxNodes {
+			return &sandbox.LimitError{Job: i, Reason: fmt.Sprintf("takes the sources past %d values", topology.MaxNodes), Hint: "split the fleet into several repositories"}
 		}
 		next[missing[i].key] = evaluated
 		finished++
 		c.Progress(evaluating, len(units)-len(jobs)+finished, len(units))
 		return nil
 	})
+}
+
+// evaluatePlain returns nil for a directory that needs CUE.
+func (c *Compiler) evaluatePlain(u *unit, alone bool, room int) *evaluation {
+	files, room := u.ownFiles(), min(room, int(c.limits.Memory/bytesPerValue/2))
+	if !alone {
+		files = u.files()
+	}
+	values := literal.Evaluate(files, u.dir, room)
+	if values == nil {
+		return nil
+	}
+	c.evaluations++
+	// The values share their files' memory, so a plan that keeps some of each version would keep them all.
+	if c.baseline != nil {
+		values = unpack(pack(values))
+	}
+	e := u.stamped(schema.Result{Values: values})
+	e.isPlain = alone && !slices.ContainsFunc(slices.Collect(maps.Values(files)), func(content []byte) bool { return bytes.Contains(content, []byte("remove")) })
+	e.source = func() *topology.Node {
+		return u.stamped(schema.Result{Values: literal.Evaluate(files, u.dir, topology.MaxNodes)}).Values
+	}
+	return e
+}
+
+func pack(values *topology.Node) []byte {
+	packed, _ := values.GobEncode() // it cannot fail
+	return packed
+}
+
+func unpack(packed []byte) *topology.Node {
+	values := &topology.Node{}
+	_ = values.GobDecode(packed) // they were within the limit before
+	return values
+}
+
+// dropServices frees most of a directory's memory.
+func (e *evaluation) dropServices() {
+	if e.isDropped || e.Values.Field("services") == nil {
+		return
+	}
+	if e.source == nil {
+		packed := pack(e.Values)
+		e.source = func() *topology.Node { return unpack(packed) }
+	}
+	e.Values, e.isDropped = e.Values.Only(topology.Names{"services": nil}), true
+}
+
+func (e *evaluation) whole() *topology.Node {
+	if e.isDropped {
+		e.Values, e.isDropped = e.source(), false
+	}
+	return e.Values
 }
 
 // run turns a limit into a diagnostic. The i-th job is for the i-th unit.
@@ -73,7 +136,9 @@ func (c *Compiler) run(ctx context.Context, units []*unit, jobs []sandbox.Job, d
 		Reason: fmt.Sprintf("and the others take longer than %s together to evaluate", total), Hint: "raise --eval-timeout",
 	})
 	defer cancel()
-	err := sandbox.Run(ctx, c.limits, jobs, done)
+	err := sandbox.Run(ctx, c.limits, len(jobs), func(i int) sandbox.Job {
+		return sandbox.Job{Files: units[i].files(), Dir: jobs[i].Dir, View: jobs[i].View}
+	}, done)
 	if limit, ok := errors.AsType[*sandbox.LimitError](err); ok {
 		u := units[limit.Job]
 		var found topology.Diagnostics
@@ -83,58 +148,43 @@ func (c *Compiler) run(ctx context.Context, units []*unit, jobs []sandbox.Job, d
 	return err
 }
 
-// stamped gives a unit's values their layer and their source's name. With a map
-// for it, equal names come to share their memory.
-func (u *unit) stamped(result schema.Result, names map[string]string) evaluation {
-	s := stamper{unit: u, names: names}
-	s.result(result)
-	return evaluation{result, s.count}
-}
-
-type stamper struct {
-	unit  *unit
-	names map[string]string
-	count int
-}
-
-func (s *stamper) result(result schema.Result) {
-	if result.Values != nil {
-		s.node(result.Values)
-	}
-	for _, d := range result.Diagnostics {
-		d.Position.File = s.unit.prefix + d.Position.File
-		for i := range d.Notes {
-			d.Notes[i].Position.File = s.unit.prefix + d.Notes[i].Position.File
+// stamped gives a unit's values their layer and their source's name.
+func (u *unit) stamped(result schema.Result) *evaluation {
+	e, files := &evaluation{Result: result}, map[string]string{}
+	var stamp func(*topology.Node)
+	stamp = func(n *topology.Node) {
+		e.values += 1 + (len(n.Name)+len(n.Text))/bytesPerValue
+		if n.Layer = u.layer; u.prefix != "" {
+			if files[n.Position.File] == "" {
+				files[n.Position.File] = u.prefix + n.Position.File
+			}
+			n.Position.File = files[n.Position.File]
+		}
+		for _, child := range n.Children {
+			stamp(child)
 		}
 	}
-}
-
-func (s *stamper) node(n *topology.Node) {
-	s.count += 1 + (len(n.Name)+len(n.Text))/bytesPerValue
-	n.Layer, n.Name, n.Position.File = s.unit.layer, s.intern(n.Name), s.intern(s.unit.prefix+n.Position.File)
-	for _, child := range n.Children {
-		s.node(child)
+	if result.Values != nil {
+		stamp(result.Values)
 	}
-}
-
-func (s *stamper) intern(text string) string {
-	if known, ok := s.names[text]; ok {
-		return known
-	} else if s.names != nil {
-		s.names[text] = text
+	for _, d := range result.Diagnostics {
+		d.Position.File = u.prefix + d.Position.File
+		for i := range d.Notes {
+			d.Notes[i].Position.File = u.prefix + d.Notes[i].Position.File
+		}
 	}
-	return text
+	return e
 }
 
 // layer joins the evaluated directories of a layer.
-func (c *Compiler) layer(files *layerFiles, found *topology.Diagnostics) *topology.Layer {
+func (r *run) layer(files *layerFiles, found *topology.Diagnostics) *topology.Layer {
 	*found = append(*found, files.found...)
 	partial := files.found.HasErrors()
 	var directories []*topology.Node
 	for _, u := range files.units {
-		result := c.cache[u.key]
+		result := r.cache[u.key]
 		*found = append(*found, result.Diagnostics...)
-		directories, partial = append(directories, result.Values), partial || result.Partial
+		directories, partial = append(directories, r.valuesOf(result)), partial || result.Partial
 	}
 	if partial {
 		directories = append(directories, &topology.Node{Kind: topology.Invalid})
@@ -146,25 +196,22 @@ func (c *Compiler) layer(files *layerFiles, found *topology.Diagnostics) *topolo
 
 // checkHelpers refuses data and templates above the layers. Every layer would
 // inherit them, and so undo the overrides of the one before.
-func (c *Compiler) checkHelpers(helpers []*unit, found *topology.Diagnostics) {
-	for _, u := range helpers {
-		for _, at := range c.layer(&layerFiles{name: u.layer, units: []*unit{u}}, found).Places() {
+func (r *run) checkHelpers(found *topology.Diagnostics) {
+	for _, u := range r.sources.helpers {
+		for _, at := range r.layer(&layerFiles{name: u.layer, units: []*unit{u}}, found).Places() {
 			found.Errorf(at, "this belongs in a layer: files above the layers hold only hidden helpers and definitions").
 				Fix("move data and templates to a directory such as %s/10-base/, and constraints to %s/", layersDir, policyDir)
 		}
 	}
 }
 
-// checkPolicy applies every policy directory to a merge.
-func (c *Compiler) checkPolicy(ctx context.Context, policy *layerFiles, merged topology.Merged) (topology.Diagnostics, error) {
-	if len(policy.units) == 0 {
-		return nil, nil
-	}
+// applyPolicy applies every policy directory to a merge.
+func (c *Compiler) applyPolicy(ctx context.Context, policy *layerFiles, merged topology.Merged) (topology.Diagnostics, error) {
 	var units []*unit
 	var jobs []sandbox.Job
 	for _, view := range merged.Views() {
 		for _, u := range policy.units {
-			units, jobs = append(units, u), append(jobs, sandbox.Job{Files: u.files, Dir: u.dir, View: view})
+			units, jobs = append(units, u), append(jobs, sandbox.Job{Dir: u.dir, View: view})
 		}
 	}
 	results := make([]topology.Diagnostics, len(jobs))

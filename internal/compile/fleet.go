@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/vipsmith/vipsmith/alloc"
 	"github.com/vipsmith/vipsmith/render"
@@ -32,8 +33,8 @@ type Fleet struct {
 	// PoolServices are listed by pool.
 	PoolServices map[string][]render.PoolService
 
-	// own holds the plans of the hosts that differ from the fleet's layers.
-	own map[string]*render.HostPlan
+	mutex sync.Mutex
+	run   *run
 }
 
 // Fleet compiles every host.
@@ -42,7 +43,7 @@ func (c *Compiler) Fleet(ctx context.Context, sources *Sources, options FleetOpt
 	if err != nil {
 		return nil, err
 	}
-	fleet := &Fleet{Topology: r.fleet, Values: r.values, Update: r.outcome, own: map[string]*render.HostPlan{}}
+	fleet := &Fleet{Topology: r.fleet, Values: r.values, Update: r.outcome, run: r}
 	if options.Transition != nil && r.valuesAreWhole {
 		r.report(options.Transition(r.values))
 	}
@@ -55,28 +56,8 @@ func (c *Compiler) Fleet(ctx context.Context, sources *Sources, options FleetOpt
 	if options.Policy {
 		r.report(sources.policy.found)
 	}
-	judged := map[*topology.Topology]bool{}
-	judge := func(v *view) {
-		if options.Policy && err == nil && !judged[v.topology] && v.merged.Sound() {
-			judged[v.topology] = true
-			var found topology.Diagnostics
-			found, err = c.checkPolicy(ctx, sources.policy, v.merged)
-			r.report(found)
-		}
-	}
-	judge(&view{r.merged, r.fleet})
-	hosts := r.hosts()
-	for i, host := range hosts {
-		r.checkHostLayerName(host)
-		v := r.viewOf(host)
-		if plan := r.plan(host, v); v.topology != r.fleet {
-			fleet.own[host] = plan
-		}
-		if v.topology != r.fleet && r.valuesAreWhole && !r.found.HasErrors() {
-			r.report(r.values.CheckOccupants(v.topology))
-		}
-		judge(v)
-		c.Progress("checking hosts", i+1, len(hosts))
+	if err = r.checkHosts(ctx); err == nil && options.Policy {
+		err = r.checkPolicy(ctx)
 	}
 	if options.Strict {
 		r.found = r.found.Strict()
@@ -104,17 +85,57 @@ func (r *run) hosts() []string {
 	return slices.Compact(names)
 }
 
-// HostPlan returns a gateway's plan. Most are rendered anew, since all of a
-// large fleet's would not fit in memory.
-func (f *Fleet) HostPlan(gateway string) *render.HostPlan {
-	if plan := f.own[gateway]; plan != nil {
-		return plan
+func (r *run) checkHosts(ctx context.Context) error {
+	hosts := r.hosts()
+	for i, host := range hosts {
+		if err := context.Cause(ctx); err != nil {
+			return err
+		}
+		r.checkHost(host)
+		r.compiler.Progress("checking hosts", i+1, len(hosts))
 	}
-	plan, _ := render.Host(f.Topology, f.Values, gateway)
+	return nil
+}
+
+// checkPolicy judges the fleet, and each other view that a host has of it.
+func (r *run) checkPolicy(ctx context.Context) error {
+	if len(r.sources.policy.units) == 0 {
+		return nil
+	}
+	judged := map[*topology.Topology]bool{}
+	judge := func(v *view) error {
+		if judged[v.topology] || !v.merged.Sound() {
+			return nil
+		}
+		judged[v.topology] = true
+		found, err := r.compiler.applyPolicy(ctx, r.sources.policy, v.merged)
+		r.report(found)
+		return err
+	}
+	err := judge(&view{r.merged, r.fleet})
+	for _, host := range r.hosts() {
+		if err == nil {
+			err = judge(r.viewOf(host))
+		}
+	}
+	return err
+}
+
+// HostPlan renders a gateway's plan anew, since all of a large fleet's would not fit in memory.
+func (f *Fleet) HostPlan(gateway string) *render.HostPlan {
+	f.mutex.Lock()
+	t := f.run.topologyOf(gateway, true)
+	f.mutex.Unlock()
+	plan, _ := render.Host(t, f.Values, gateway)
 	return plan
 }
 
 // VRIDPlan returns a pool's VRID plan.
 func (f *Fleet) VRIDPlan(pool *topology.Pool) *render.VRIDPlan {
-	return render.PoolPlan(pool, f.Values, f.own)
+	return render.PoolPlan(pool, f.Values, func(gateway string) *render.HostPlan {
+		if f.run.sources.hosts[gateway] == nil && len(f.run.further) == 0 {
+			return nil
+		}
+		return f.HostPlan(gateway)
+	})
 }

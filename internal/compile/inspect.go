@@ -34,8 +34,7 @@ func (c *Compiler) Inspect(ctx context.Context, sources *Sources, host string) (
 		return nil, &UnknownHostError{Host: host, Nearest: nearestGateway(r.fleet, host)}
 	}
 	for _, name := range hosts {
-		r.checkHostLayerName(name)
-		r.plan(name, r.viewOf(name))
+		r.checkHost(name)
 	}
 	if err := r.failure(); err != nil {
 		return nil, err

@@ -1,11 +1,8 @@
 package compile
 
 import (
-	"crypto/sha256"
-	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -15,14 +12,6 @@ import (
 	"github.com/vipsmith/vipsmith/schema"
 	"github.com/vipsmith/vipsmith/topology"
 )
-
-// unit is one directory to evaluate, with every file that CUE may read for it.
-type unit struct {
-	dir, layer, prefix string
-	files              schema.Files
-	// key covers the whole input, so a cached result is good while it is equal.
-	key [sha256.Size]byte
-}
 
 // layer reads a directory and all that is below it.
 func (t *tree) layer(root, pkg string) *layerFiles {
@@ -88,11 +77,12 @@ func (t *tree) inspect(dir, pkg string, inLayer bool) topology.Diagnostics {
 			found.Errorf(t.startOf(path.Join(dir, name)), "CUE would silently skip this document, because its extension is not in lower case").
 				Fix("end its name in .cue")
 		case slices.Contains([]string{".json", ".yaml", ".yml", ".toml"}, extension):
-			d := found.Warnf(t.startOf(path.Join(dir, name)), notRead)
-			d.Fix(`convert it with "cue import -p %s", or move it out of the layer`, pkg)
+			report := found.Mistakef
 			// Beside the document that was made of it, nothing is lost.
-			_, unconverted := fs.Stat(t.files, path.Join(dir, strings.TrimSuffix(name, path.Ext(name))+".cue"))
-			d.FailsCheck = unconverted != nil
+			if _, err := fs.Stat(t.files, path.Join(dir, strings.TrimSuffix(name, path.Ext(name))+".cue")); err == nil {
+				report = found.Warnf
+			}
+			report(t.startOf(path.Join(dir, name)), notRead).Fix(`convert it with "cue import -p %s", or move it out of the layer`, pkg)
 		case nearlyCUE.MatchString(name):
 			found.Mistakef(t.startOf(path.Join(dir, name)), notRead).Fix("rename it to %q, or move it out of the layer", nearlyCUE.ReplaceAllString(name, ".cue"))
 		case (extension == "" || extension == ".txt") && t.startsAsDocument(path.Join(dir, name), pkg):
@@ -132,73 +122,4 @@ func (d *document) whySkipped(pkg string) (reason, hint string, line int) {
 	default:
 		return "its package is " + d.header.Package, fmt.Sprintf("write %q", "package "+pkg), d.header.Line
 	}
-}
-
-// unit returns nil for a directory that has no document of the package, or one
-// that must not be evaluated.
-func (t *tree) unit(dir, pkg, layer string, found *topology.Diagnostics) *unit {
-	inPackage := func(d *document) bool {
-		reason, _, _ := d.whySkipped(pkg)
-		return reason == ""
-	}
-	if !slices.ContainsFunc(t.list(dir).documents, inPackage) {
-		return nil
-	}
-	inputs := map[string]*document{t.module.name: t.module}
-	t.gather(dir, inPackage, inputs, found)
-	if t.refuseExterns(inputs, found) {
-		return nil
-	}
-
-	u := &unit{dir: dir, layer: layer, prefix: t.prefix, files: schema.Files{}}
-	digest := sha256.New()
-	fmt.Fprintf(digest, "%q %q %q\n", dir, layer, t.prefix)
-	for _, name := range slices.Sorted(maps.Keys(inputs)) {
-		u.files[name] = inputs[name].content
-		fmt.Fprintf(digest, "%q %x\n", name, inputs[name].sum)
-	}
-	digest.Sum(u.key[:0])
-	return u
-}
-
-func (t *tree) refuseExterns(inputs map[string]*document, found *topology.Diagnostics) (refused bool) {
-	for _, name := range slices.Sorted(maps.Keys(inputs)) {
-		if line, has := inputs[name].header.Attributes["extern"]; has {
-			found.Errorf(t.lineOf(name, line), "@extern and @embed are not allowed: a document cannot read other files").
-				Fix(`convert the data with "cue import", and commit that`)
-			refused = true
-		}
-	}
-	return refused
-}
-
-// gather adds the documents of a directory and its ancestors, and all that they import.
-func (t *tree) gather(dir string, wanted func(*document) bool, inputs map[string]*document, found *topology.Diagnostics) {
-	if dir != "." {
-		t.gather(path.Dir(dir), wanted, inputs, found)
-	}
-	for _, d := range t.list(dir).documents {
-		if inputs[d.name] != nil || !wanted(d) {
-			continue
-		}
-		inputs[d.name] = d
-		for _, imported := range d.header.Imports {
-			for _, place := range t.placesOf(imported) {
-				*found = append(*found, t.list(place).found...)
-				t.gather(place, func(*document) bool { return true }, inputs, found)
-			}
-		}
-	}
-}
-
-// placesOf returns the directories in which CUE looks for an import.
-func (t *tree) placesOf(imported string) []string {
-	places := []string{path.Join("cue.mod/pkg", imported), path.Join("cue.mod/gen", imported), path.Join("cue.mod/usr", imported)}
-	if inside, own := strings.CutPrefix(imported+"/", t.modulePath+"/"); own {
-		places = append(places, path.Clean(inside))
-	}
-	return slices.DeleteFunc(places, func(place string) bool {
-		_, err := fs.Stat(t.files, place)
-		return errors.Is(err, fs.ErrNotExist) || !fs.ValidPath(place)
-	})
 }

@@ -1,9 +1,11 @@
 package compile
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -50,9 +52,9 @@ func TestReadingStopsAtTheTotalLimits(t *testing.T) {
 }
 
 func TestLongTextsCountTowardsTheLimitOnValues(t *testing.T) {
-	stamp := stamper{unit: &unit{}, names: map[string]string{}}
-	if stamp.node(&topology.Node{Kind: topology.String, Text: strings.Repeat("x", 100*bytesPerValue)}); stamp.count != 101 {
-		t.Errorf("counted as %d values", stamp.count)
+	values := &topology.Node{Kind: topology.String, Text: strings.Repeat("x", 100*bytesPerValue)}
+	if got := new(unit).stamped(schema.Result{Values: values}).values; got != 101 {
+		t.Errorf("counted as %d values", got)
 	}
 }
 
@@ -63,5 +65,33 @@ func TestTooManyPinsAreRefused(t *testing.T) {
 	}
 	if found, _ := refusal(t, fstest.MapFS{"layers/base/a.cue": documentOf(services...)}); !strings.Contains(found, "pins more than 1000000 addresses") {
 		t.Error(found)
+	}
+}
+
+func TestSmallInputsThatWouldTakeMuchMemoryAreRefusedFirst(t *testing.T) {
+	var pools, backends, checks strings.Builder
+	for i := range 1100 {
+		fmt.Fprintf(&pools, "pools: p%d: {cluster: \"c\", addresses: \"10.%d.%d.0/24\"}\nservices: s%[1]d: poolSelector: \"name\"\n", i, i/250, i%250)
+	}
+	for i := range 50 {
+		fmt.Fprintf(&backends, "backends: b%d: address: \"10.1.0.%d\"\nports: p%d: port: %d\n", i, i+1, i%6, 80+i%6)
+	}
+	for i := range 150 {
+		fmt.Fprintf(&checks, "services: s%d: {vip: \"192.0.2.%d\", ports: p: port: 80, check: {type: \"tcp\", send: _text}}\n", i, i+1)
+	}
+	for want, files := range map[string]fstest.MapFS{
+		"pairs of a service and a pool": {"layers/1/a.cue": documentOf("clusters: c: {}", pools.String())},
+		"frontends and backends":        {"layers/1/a.cue": documentOf(`services: web: {vip: "10.200.0.0/20"`, backends.String(), "}")},
+		"64 bytes of its text":          {"layers/1/a.cue": documentOf(`import "strings"`, `_text: strings.Repeat("x", 1000000)`, checks.String())},
+		"more errors are left out":      {"layers/1/a.cue": documentOf(), "vipsmith.lock": {Data: bytes.Repeat([]byte("x\n"), 500_000)}},
+		"layers/1":                      {"layers/1/a.cue": {Data: append([]byte("@a"), bytes.Repeat([]byte("("), 5_000_000)...)}},
+	} {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		got, _ := refusal(t, files)
+		runtime.ReadMemStats(&after)
+		if spent := (after.TotalAlloc - before.TotalAlloc) >> 20; !strings.Contains(got, want) || len(got) > 100_000 || spent > 400 {
+			t.Errorf("%d MiB spent on %d bytes of errors, want %q: %.500s", spent, len(got), want, got)
+		}
 	}
 }

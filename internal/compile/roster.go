@@ -23,7 +23,7 @@ func (c *Compiler) Roster(ctx context.Context, sources *Sources) (*Roster, error
 	}
 	roster := &Roster{Pools: r.fleet.Pools, Values: r.values}
 	for _, gateway := range r.fleet.Gateways {
-		if own := r.viewOf(gateway.Name).topology.Gateway(gateway.Name); own != nil {
+		if own := r.topologyOf(gateway.Name, false).Gateway(gateway.Name); own != nil {
 			gateway = own
 		}
 		roster.Gateways = append(roster.Gateways, gateway)

@@ -175,6 +175,15 @@ func (s *Sources) allLayers() []*layerFiles {
 	return append(layers, s.further...)
 }
 
+// units lists all that is evaluated, each after its ancestors.
+func (s *Sources) units() []*unit {
+	units := slices.Clone(s.helpers)
+	for _, layer := range s.allLayers() {
+		units = append(units, layer.units...)
+	}
+	return units
+}
+
 // Digest is equal for two readings exactly when they compile alike.
 func (s *Sources) Digest() string {
 	digest := sha256.New()

@@ -21,7 +21,7 @@ import (
 // The limits on what one compilation reads, from all sources together.
 const (
 	maxFileSize  = 64 << 20
-	maxTotalSize = 512 << 20
+	maxTotalSize = 128 << 20
 	maxEntries   = 200_000
 	maxDepth     = 32
 	// The module file is parsed outside the sandbox.
@@ -60,6 +60,8 @@ type tree struct {
 	prefix   string
 	budget   *budget
 	listings map[string]*listing
+	// scopes are by directory and package.
+	scopes map[[2]string]*scope
 
 	module      *document
 	modulePath  string
@@ -93,7 +95,7 @@ func newDocument(name string, content []byte) *document {
 }
 
 func newTree(files fs.FS, prefix string, budget *budget) *tree {
-	t := &tree{files: files, prefix: prefix, budget: budget, listings: map[string]*listing{}}
+	t := &tree{files: files, prefix: prefix, budget: budget, listings: map[string]*listing{}, scopes: map[[2]string]*scope{}}
 	module := t.optional(schema.ModuleFile, &t.moduleFound)
 	if len(module) > maxModuleSize {
 		t.moduleFound.Errorf(t.startOf(schema.ModuleFile), "the file is larger than %d KiB", maxModuleSize>>10).
@@ -170,6 +172,7 @@ func (t *tree) mayHideDocuments(link string) bool {
 		return false
 	}
 	target, err := fs.Stat(t.files, link)
+	t.noteUnavailable(err)
 	return err != nil || target.IsDir()
 }
 
@@ -249,12 +252,17 @@ func readAtMost(files fs.FS, name string, size int64) ([]byte, error) {
 }
 
 func (t *tree) reportUnreadable(name string, err error, found *topology.Diagnostics) {
-	if errors.Is(err, source.ErrUnavailable) {
-		t.budget.unavailable = err
-	}
+	t.noteUnavailable(err)
 	if withPath, ok := errors.AsType[*fs.PathError](err); ok {
 		err = withPath.Err
 	}
 	found.Errorf(t.startOf(name), "cannot read this: %v", err).
 		Fix("documents must be readable files of the source itself; a symbolic link must stay inside it")
+}
+
+// noteUnavailable keeps an object that git cannot read from counting against the commit.
+func (t *tree) noteUnavailable(err error) {
+	if errors.Is(err, source.ErrUnavailable) || errors.Is(err, source.ErrUnreadable) {
+		t.budget.unavailable = err
+	}
 }

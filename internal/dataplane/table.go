@@ -1,15 +1,19 @@
 package dataplane
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
+	"slices"
 	"sync"
 
 	"github.com/vipsmith/vipsmith/internal/dataplane/kernel"
 	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/reconcile"
 	"github.com/vipsmith/vipsmith/render"
+	"github.com/vipsmith/vipsmith/topology"
 )
 
 // Table is the IPVS table, on a socket of its own. It is opened when the kernel has
@@ -77,4 +81,28 @@ func (t *Table) apply(ctx context.Context, operations []reconcile.Operation, dry
 		}
 	}
 	return refused
+}
+
+// Load adds up what is left on the destinations of some backends.
+func (t *Table) Load(ctx context.Context, destinations map[*render.VirtualService][]netip.AddrPort) (load model.DrainLoad, err error) {
+	ipvs, err := t.open()
+	if err != nil {
+		return load, err
+	}
+	timeouts, err := ipvs.Timeouts(ctx)
+	for service, addresses := range destinations {
+		all, failure := ipvs.Connections(ctx, service)
+		err = cmp.Or(err, failure)
+		for _, d := range all {
+			if !slices.Contains(addresses, d.Address) {
+				continue
+			}
+			open := d.Open(service.Frontend.Protocol)
+			load.Open, load.Closing, load.Packets = load.Open+open, load.Closing+d.Active+d.Inactive-open, load.Packets+d.PacketsIn+d.PacketsOut
+			if open > 0 && service.Frontend.Protocol != topology.UDP {
+				load.Timeout = timeouts.TCP
+			}
+		}
+	}
+	return load, err
 }

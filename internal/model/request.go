@@ -48,6 +48,8 @@ type DrainLoad struct {
 	// Closing connections may be over, or only half closed. The packets tell.
 	Closing uint64 `json:"closing"`
 	Packets uint64 `json:"packets"`
+	// Timeout is how long an open connection counts after its client has gone silent.
+	Timeout time.Duration `json:"timeout,omitzero"`
 }
 
 // Sayf adds a message.

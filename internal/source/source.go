@@ -22,6 +22,8 @@ var (
 	// from reading a snapshot's FS, and then says nothing about the commit.
 	// Every other error needs a person.
 	ErrUnavailable = gitsync.ErrUnavailable
+	// ErrUnreadable marks an object that a local repository lacks, or cannot give.
+	ErrUnreadable = gitsync.ErrUnreadable
 	// ErrNoRepository means that the first source is not in git, or has no commit yet.
 	ErrNoRepository = errors.New("no git history")
 	// ErrAbsent means that the first source's directory did not exist at the base revision.

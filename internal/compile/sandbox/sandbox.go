@@ -51,18 +51,18 @@ const maxWorkers = 4
 
 // Run evaluates the jobs side by side, and hands each result to done, which may
 // be called concurrently. It stops at the first error.
-func Run(ctx context.Context, limits Limits, jobs []Job, done func(job int, result schema.Result) error) error {
+func Run(ctx context.Context, limits Limits, count int, job func(int) Job, done func(job int, result schema.Result) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	var next atomic.Int64
-	for range min(len(jobs), runtime.GOMAXPROCS(0), maxWorkers) {
+	for range min(count, runtime.GOMAXPROCS(0), maxWorkers) {
 		group.Go(func() error {
 			w, err := startWorker(limits)
 			if err != nil {
 				return fmt.Errorf("cannot start the process that evaluates CUE: %w", err)
 			}
 			defer w.stop()
-			for i := int(next.Add(1)) - 1; i < len(jobs); i = int(next.Add(1)) - 1 {
-				result, err := w.evaluate(ctx, i, jobs[i])
+			for i := int(next.Add(1)) - 1; i < count; i = int(next.Add(1)) - 1 {
+				result, err := w.evaluate(ctx, i, job(i))
 				if err == nil {
 					err = done(i, result)
 				}

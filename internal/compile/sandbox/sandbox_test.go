@@ -31,7 +31,7 @@ func TestEachJobGetsItsOwnResult(t *testing.T) {
 	for i := range jobs {
 		jobs[i] = jobOf(fmt.Sprintf("defaults: weight: %d", i))
 	}
-	err := Run(t.Context(), DefaultLimits, jobs, func(i int, result schema.Result) error {
+	err := runAll(t.Context(), DefaultLimits, jobs, func(i int, result schema.Result) error {
 		weights[i] = result.Values.Field("defaults", "weight").Text
 		return nil
 	})
@@ -50,7 +50,7 @@ func TestALimitStopsARunawayDocument(t *testing.T) {
 		"memory": {Limits{time.Minute, 128 << 20}, []Job{jobOf(""), jobOf(greedy)}, "needs more than 128 MiB to evaluate"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			err := Run(t.Context(), test.limits, test.jobs, ignore)
+			err := runAll(t.Context(), test.limits, test.jobs, ignore)
 			if limit, ok := errors.AsType[*LimitError](err); !ok || limit.Reason != test.want || limit.Job != len(test.jobs)-1 {
 				t.Errorf("got %#v, want the last job's %q", err, test.want)
 			}
@@ -70,7 +70,7 @@ func TestDeepRecursionIsAnErrorAndNoCrash(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			refused := false
-			err := Run(t.Context(), Limits{time.Minute, 64 << 20}, []Job{jobOf(document)}, func(_ int, result schema.Result) error {
+			err := runAll(t.Context(), Limits{time.Minute, 64 << 20}, []Job{jobOf(document)}, func(_ int, result schema.Result) error {
 				refused = result.Diagnostics.HasErrors()
 				return nil
 			})
@@ -84,11 +84,15 @@ func TestDeepRecursionIsAnErrorAndNoCrash(t *testing.T) {
 func TestCancellingIsNotBlamedOnADocument(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	err := Run(ctx, DefaultLimits, []Job{jobOf(""), jobOf(endless)}, func(int, schema.Result) error {
+	err := runAll(ctx, DefaultLimits, []Job{jobOf(""), jobOf(endless)}, func(int, schema.Result) error {
 		cancel()
 		return nil
 	})
 	if !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v, want a cancellation", err)
 	}
+}
+
+func runAll(ctx context.Context, limits Limits, jobs []Job, done func(int, schema.Result) error) error {
+	return Run(ctx, limits, len(jobs), func(i int) Job { return jobs[i] }, done)
 }

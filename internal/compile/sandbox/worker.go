@@ -13,6 +13,7 @@ import (
 
 	"github.com/vipsmith/vipsmith/internal/system/ambient"
 	"github.com/vipsmith/vipsmith/schema"
+	"github.com/vipsmith/vipsmith/topology"
 )
 
 // worker is the parent's end of one child.
@@ -82,7 +83,9 @@ func (w *worker) evaluate(ctx context.Context, index int, job Job) (schema.Resul
 		return result, context.Cause(ctx)
 	}
 
-	w.stop()
+	if w.stop(); errors.Is(err, topology.ErrTooManyNodes) {
+		return result, &LimitError{index, "has " + err.Error(), "split the fleet into several repositories"}
+	}
 	said := string(w.stderr)
 	if strings.Contains(said, outOfMemory) || strings.Contains(said, "cannot allocate memory") {
 		return result, &LimitError{index, fmt.Sprintf("needs more than %d MiB to evaluate", w.limits.Memory>>20), splitOrRaise + "--eval-memory"}

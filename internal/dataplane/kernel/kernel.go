@@ -5,7 +5,7 @@
 // a VIP, and VIPs work on a kernel without IPVS. Both are safe for concurrent
 // use.
 //
-// moby/ipvs reads the connection timeouts, and is the tests' independent reader.
+// moby/ipvs reads the timeouts and a drain's connections, and is the tests' independent reader.
 // It is not enough for the table. It writes one rule per round trip, with no
 // tunnel options, and turns a destination of the other family into a wrong
 // address. It reads weights modulo 65536, packet counters in 32 bits, and long

@@ -38,6 +38,9 @@ func (*IPVS) Stats(context.Context, ...render.Frontend) ([]model.ServiceStats, e
 	return nil, errNotLinux
 }
 
+func (*IPVS) Connections(context.Context, *render.VirtualService) ([]model.DestinationStats, error) {
+	return nil, errNotLinux
+}
 func (*IPVS) Timeouts(context.Context) (Timeouts, error)              { return Timeouts{}, errNotLinux }
 func (*IPVS) SyncDaemons(context.Context) ([]model.SyncDaemon, error) { return nil, errNotLinux }
 func (*IPVS) StartSync(context.Context, model.SyncDaemon) error       { return errNotLinux }

@@ -94,7 +94,7 @@ func (m *Machine) bind(entries []*entry) {
 	if len(watch.Add)+len(watch.Drop) > 0 {
 		m.out.Emit(watch)
 	}
-	if len(entries) > 0 && m.checks.saved != nil {
+	if len(entries) > 0 && len(m.dirty) == 0 && m.checks.saved != nil {
 		m.checks.saved = nil
 		m.runtimeVersion++
 	}

@@ -155,7 +155,7 @@ func (m *Machine) update() {
 		m.read(unread)
 		return
 	}
-	m.dirty = entrySet{}
+	entries = m.takeBatch(entries)
 	m.bind(entries)
 	update := model.Update{
 		Plan: m.plan, Resync: k.resync, NewVIPs: k.newVIPs, Cleanup: k.cleanup,
@@ -182,6 +182,26 @@ func (m *Machine) update() {
 	m.routers.isDue = m.routers.isDue || k.resync
 	k.isBusy, k.pending, k.resync, k.newVIPs, k.cleanup = true, update, false, false, false
 	m.out.Emit(update)
+}
+
+// takeBatch bounds the memory of a large load. Services that the kernel lacks only
+// add capacity, so they may go ahead of the others, some at a time.
+func (m *Machine) takeBatch(entries []*entry) (batch []*entry) {
+	const maxRules = 8192
+	rules := 0
+	for _, e := range entries {
+		if rules >= maxRules && !m.options.DryRun {
+			for _, taken := range batch {
+				delete(m.dirty, taken)
+			}
+			return batch
+		}
+		if e.planned != nil && e.table == nil {
+			batch, rules = append(batch, e), rules+1+len(e.planned.Backends)
+		}
+	}
+	m.dirty = entrySet{}
+	return entries
 }
 
 func (m *Machine) updated(result model.Updated) {

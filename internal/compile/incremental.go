@@ -1,0 +1,211 @@
+package compile
+
+import (
+	"bytes"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/vipsmith/vipsmith/alloc"
+	"github.com/vipsmith/vipsmith/internal/model"
+	"github.com/vipsmith/vipsmith/render"
+	"github.com/vipsmith/vipsmith/topology"
+)
+
+// A baseline is a host's valid compilation, kept so that the next need not start anew.
+type baseline struct {
+	host     string
+	sources  *Sources
+	cache    cache
+	plan     *render.HostPlan
+	warnings topology.Diagnostics
+	// size is the plan's, and load how near the topology is to its limits, as a fraction.
+	size int
+	load float64
+
+	ties     ties
+	services map[*evaluation][]*member
+	lines    map[string]*member
+}
+
+// A subset is some services, with their lines of the lock.
+type subset struct {
+	names map[string]bool
+	in    map[*evaluation]bool
+	lock  []byte
+}
+
+func (r *run) valuesOf(e *evaluation) *topology.Node {
+	switch {
+	case r.only == nil:
+		return e.whole()
+	case r.only.in[e]:
+		return e.whole().Only(topology.Names{"services": r.only.names})
+	case e.Values.Field("services") != nil:
+		return e.Values.Only(topology.Names{"services": nil})
+	}
+	return e.Values
+}
+
+func newBaseline(r *run, host string, plan *render.HostPlan) *baseline {
+	b := &baseline{
+		host: host, sources: r.sources, cache: r.cache, plan: plan, warnings: r.found.Sorted(), size: plan.Size(), load: r.fleet.Load(),
+		ties: ties{}, services: map[*evaluation][]*member{},
+	}
+	for _, e := range r.cache {
+		var ok bool
+		if b.services[e], ok = b.ties.addServices(e.Values, e); !ok {
+			return &baseline{plan: plan, warnings: b.warnings}
+		}
+	}
+	b.lines = b.ties.addLock(r.sources.lock)
+	return b
+}
+
+// advance compiles the services that have changed, and all that are tied to them, as they were and
+// as they are. It reports whether replacing the one by the other gives what a whole run would.
+// For anything but services, and for any new finding, that is left to a whole run.
+func (b *baseline) advance(r *run, host string) bool {
+	if b == nil || b.ties == nil || b.host != host {
+		return false
+	}
+	d := difference{added: ties{}, services: map[*evaluation][]*member{}, lines: map[string]*member{}}
+	if !d.findServices(b, r) || !d.findLines(b, r.sources.lock) {
+		return false
+	}
+	gone, come := model.SetOf(d.gone), model.SetOf(d.come)
+	touched := closure(slices.Concat(d.gone, d.come), b.ties, d.added)
+	if 2*len(touched) > len(b.plan.Services)+len(b.lines)+minWorthAWholeRun {
+		return false
+	}
+	before := &run{compiler: r.compiler, sources: b.sources, cache: b.cache, only: subsetOf(touched, come)}
+	after := &run{compiler: r.compiler, sources: r.sources, cache: r.cache, only: subsetOf(touched, gone)}
+	old, oldErr := before.host(host)
+	current, err := after.host(host)
+	for e := range before.only.in {
+		e.dropServices()
+	}
+	if oldErr != nil || err != nil || !reflect.DeepEqual(before.found.Sorted(), after.found.Sorted()) {
+		return false
+	}
+	size, load := b.size-old.Size()+current.Size(), b.load-before.fleet.Load()+after.fleet.Load()
+	if !render.Fits(size) || load > 1 {
+		return false
+	}
+	b.sources, b.cache, b.plan, b.size, b.load = r.sources, r.cache, b.plan.Splice(old, current), size, load
+	b.take(&d, gone)
+	return true
+}
+
+// minWorthAWholeRun is where two runs over half of the services start to cost more than one over all.
+const minWorthAWholeRun = 500
+
+func subsetOf(members, without map[*member]bool) *subset {
+	s := &subset{names: map[string]bool{}, in: map[*evaluation]bool{}}
+	var lines []string
+	for m := range members {
+		switch {
+		case without[m]:
+		case m.in == nil:
+			lines = append(lines, m.name+"\n")
+		default:
+			s.names[m.name], s.in[m.in] = true, true
+		}
+	}
+	slices.Sort(lines)
+	s.lock = []byte("version 1\n" + strings.Join(lines, ""))
+	return s
+}
+
+// difference holds the members that have gone since a baseline, and those that have come.
+type difference struct {
+	gone, come []*member
+	added      ties
+	services   map[*evaluation][]*member
+	lines      map[string]*member
+}
+
+// findServices reports whether the directories differ only in their services.
+func (d *difference) findServices(b *baseline, r *run) bool {
+	if slices.ContainsFunc(slices.Concat(b.sources.further, r.sources.further), func(l *layerFiles) bool { return l.clusterf != nil }) {
+		return false
+	}
+	rest := map[[3]string]*topology.Node{}
+	for _, u := range b.sources.units() {
+		if e := b.cache[u.key]; r.cache[u.key] != e {
+			d.gone, d.services[e], rest[[3]string{u.prefix, u.layer, u.dir}] = append(d.gone, b.services[e]...), nil, e.Values
+		}
+	}
+	for _, u := range r.sources.units() {
+		e, place := r.cache[u.key], [3]string{u.prefix, u.layer, u.dir}
+		if b.cache[u.key] == e {
+			continue
+		}
+		if e.Partial || len(e.Diagnostics) > 0 || !topology.SameButForServices(rest[place], e.whole()) {
+			return false
+		}
+		delete(rest, place)
+		services, ok := d.added.addServices(e.Values, e)
+		if !ok {
+			return false
+		}
+		d.services[e], d.come = services, append(d.come, services...)
+	}
+	return !slices.ContainsFunc(slices.Collect(maps.Values(rest)), func(old *topology.Node) bool { return !topology.SameButForServices(old, nil) })
+}
+
+// findLines reports whether the lock differs only in whole entries, none of which comes twice.
+func (d *difference) findLines(b *baseline, lock []byte) bool {
+	if bytes.Equal(lock, b.sources.lock) {
+		return true
+	}
+	// Its warnings would have other line numbers.
+	if len(b.sources.lock) == 0 || slices.ContainsFunc(b.warnings, mentionsLock) {
+		return false
+	}
+	present := make(map[string]bool, len(b.lines))
+	for line := range strings.Lines(string(lock)) {
+		if b.lines[line] == nil || present[line] {
+			words, ok := alloc.TiesOf(line)
+			if !ok || (present[line] && words != nil) {
+				return false
+			}
+			if !present[line] {
+				d.lines[strings.Clone(line)] = d.added.add(strings.Clone(line), nil, words)
+				d.come = append(d.come, d.lines[line])
+			}
+		}
+		present[line] = true
+	}
+	for line, m := range b.lines {
+		if !present[line] {
+			if _, ok := alloc.TiesOf(line); !ok {
+				return false
+			}
+			d.gone, d.lines[line] = append(d.gone, m), nil
+		}
+	}
+	return true
+}
+
+func mentionsLock(d *topology.Diagnostic) bool {
+	return d.Position.File == alloc.FileName || slices.ContainsFunc(d.Notes, func(n topology.Note) bool { return n.Position.File == alloc.FileName })
+}
+
+func (b *baseline) take(d *difference, gone map[*member]bool) {
+	b.ties.remove(gone)
+	for key, members := range d.added {
+		b.ties[key] = append(b.ties[key], members...)
+	}
+	for e, members := range d.services {
+		if b.services[e] = members; members == nil {
+			delete(b.services, e)
+		}
+	}
+	for line, m := range d.lines {
+		if b.lines[line] = m; m == nil {
+			delete(b.lines, line)
+		}
+	}
+}

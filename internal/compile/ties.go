@@ -1,0 +1,88 @@
+package compile
+
+import (
+	"cmp"
+	"hash/maphash"
+	"slices"
+	"strings"
+
+	"github.com/vipsmith/vipsmith/alloc"
+	"github.com/vipsmith/vipsmith/internal/model"
+	"github.com/vipsmith/vipsmith/topology"
+)
+
+// A member is a service in one directory, or a line of the lock.
+type member struct {
+	// name is the service's, or the whole line.
+	name string
+	// in is nil for a line.
+	in   *evaluation
+	keys []uint64
+}
+
+// ties finds the members that have a key. Keys are hashes, and one that collides only ties too much.
+type ties map[uint64][]*member
+
+var tieSeed = maphash.MakeSeed()
+
+func (t ties) add(name string, in *evaluation, words []string) *member {
+	m := &member{name: name, in: in, keys: make([]uint64, len(words))}
+	for i, word := range words {
+		m.keys[i] = maphash.String(tieSeed, word)
+		t[m.keys[i]] = append(t[m.keys[i]], m)
+	}
+	return m
+}
+
+// addServices gives up on far more pins than a valid topology has.
+func (t ties) addServices(root *topology.Node, in *evaluation) (added []*member, ok bool) {
+	room := topology.MaxNodes
+	for _, service := range cmp.Or(root.Field("services"), &topology.Node{}).Children {
+		added = append(added, t.add(service.Name, in, topology.Ties(service)))
+		if room -= len(added[len(added)-1].keys); room < 0 {
+			return nil, false
+		}
+	}
+	return added, true
+}
+
+func (t ties) addLock(lock []byte) map[string]*member {
+	lines := map[string]*member{}
+	for line := range strings.Lines(string(lock)) {
+		words, _ := alloc.TiesOf(line)
+		lines[line] = t.add(line, nil, words)
+	}
+	return lines
+}
+
+func (t ties) remove(gone map[*member]bool) {
+	swept := map[uint64]bool{}
+	for m := range gone {
+		for _, key := range m.keys {
+			if !swept[key] {
+				swept[key], t[key] = true, slices.DeleteFunc(t[key], func(other *member) bool { return gone[other] })
+			}
+			if len(t[key]) == 0 {
+				delete(t, key)
+			}
+		}
+	}
+}
+
+// closure returns some members, with all that a chain of ties in any of the indexes joins to them.
+func closure(start []*member, indexes ...ties) map[*member]bool {
+	found, visited := model.SetOf(start), map[uint64]bool{}
+	for queue := slices.Clone(start); len(queue) > 0; queue = queue[1:] {
+		for _, key := range queue[0].keys {
+			for i := 0; !visited[key] && i < len(indexes); i++ {
+				for _, m := range indexes[i][key] {
+					if !found[m] {
+						found[m], queue = true, append(queue, m)
+					}
+				}
+			}
+			visited[key] = true
+		}
+	}
+	return found
+}
