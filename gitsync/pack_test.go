@@ -5,8 +5,13 @@ import (
 	"compress/zlib"
 	"crypto/sha1"
 	"encoding/binary"
+	"errors"
+	"io/fs"
 	"net/http"
+	"os"
 	"path/filepath"
+	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -20,12 +25,12 @@ func TestEveryCutOrAlteredPackIsRefused(t *testing.T) {
 	paths, err := filepath.Glob(filepath.Join(f.Dir, ".git", "objects", "pack", "*.pack"))
 	must(t, err)
 	whole := read(t, paths[0])
-	if checksum, _, err := indexPack(t.Context(), strings.NewReader(whole)); err != nil || !strings.Contains(paths[0], checksum) {
+	if checksum, _, _, err := indexPack(t.Context(), strings.NewReader(whole)); err != nil || !strings.Contains(paths[0], checksum) {
 		t.Fatalf("%s has the checksum %q, %v", paths[0], checksum, err)
 	}
 	for offset := range len(whole) {
 		for kind, damaged := range map[string]string{"cut": whole[:offset], "altered": flipByte(whole, offset)} {
-			if _, _, err := indexPack(t.Context(), strings.NewReader(damaged)); err == nil {
+			if _, _, _, err := indexPack(t.Context(), strings.NewReader(damaged)); err == nil {
 				t.Errorf("accepted a pack %s at byte %d of %d", kind, offset, len(whole))
 			}
 		}
@@ -47,14 +52,59 @@ func packOfOne(t *testing.T, kind plumbing.ObjectType, size uint64, content []by
 	return pack.String() + string(checksum[:])
 }
 
-func TestHugeObjectIsRefusedBeforeItIsExpanded(t *testing.T) {
+func TestHugeListingIsRefused(t *testing.T) {
 	t.Parallel()
-	delta := binary.AppendUvarint(binary.AppendUvarint(nil, 1000), maxObjectSize+1)
-	for _, pack := range []string{
-		packOfOne(t, plumbing.BlobObject, maxObjectSize+1, nil),
-		packOfOne(t, plumbing.REFDeltaObject, uint64(len(delta)), delta),
-	} {
-		url := mockServer(t, answerDownload(func(*http.Request) string { return packet("NAK\n") + packet("\x01"+pack) + "0000" }))
-		wantLasting(t, fetchError(t, open(t, url, Options{})), "more than 256 MiB")
+	pack := packOfOne(t, plumbing.TreeObject, maxLoadedSize, make([]byte, maxLoadedSize))
+	url := mockServer(t, answerDownload(func(*http.Request) string {
+		answer := packet("NAK\n")
+		for part := range slices.Chunk([]byte(pack), 60000) {
+			answer += packet("\x01" + string(part))
+		}
+		return answer + "0000"
+	}))
+	wantLasting(t, fetchError(t, open(t, url, Options{})), "more than 64 MiB")
+}
+
+// It is not parallel, since it counts the process's allocations.
+func TestLargeFileThatNothingReadsIsNotLoaded(t *testing.T) {
+	f := newFixture(t, overHTTPS)
+	large := strings.Repeat("x", maxLoadedSize+1<<20)
+	f.Write("video", large)
+	f.change("second")
+	f.Write("video", large+"an edit, which makes one of them a delta")
+	commit := f.change("third")
+	f.Git("repack", "-adf")
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	snapshot := wantFetch(t, f.open(""), commit, "third")
+	info, err := fs.Stat(snapshot.FS, "video")
+	runtime.ReadMemStats(&after)
+	if err != nil || info.Size() < maxLoadedSize {
+		t.Errorf("the large file is %+v, %v", info, err)
 	}
+	if spent := after.TotalAlloc - before.TotalAlloc; spent > maxLoadedSize/2 {
+		t.Errorf("allocated %d MiB", spent>>20)
+	}
+}
+
+func TestLongSubjectIsCutShort(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, inPlace)
+	f.change(strings.Repeat("é", 10000))
+	if subject := fetch(t, f.open("")).Subject; subject != strings.Repeat("é", 200) {
+		t.Errorf("the subject has %d bytes", len(subject))
+	}
+}
+
+func TestObjectThatCannotBeReadIsTriedAgain(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, inPlace)
+	hash, repository := strings.TrimSpace(f.Git("rev-parse", "HEAD:file")), f.open("")
+	path := filepath.Join(f.Dir, ".git", "objects", hash[:2], hash[2:])
+	must(t, os.Rename(path, path+".away"))
+	if _, err := fs.ReadFile(fetch(t, repository).FS, "file"); !errors.Is(err, ErrUnreadable) {
+		t.Errorf("got %v", err)
+	}
+	must(t, os.Rename(path+".away", path))
+	wantFetch(t, repository, f.first, "first")
 }

@@ -115,7 +115,7 @@ func TestWhatAHostCannotRun(t *testing.T) {
 		overlapping + `services: z: {pools: ["q"], vip: "10.0.0.10", vrid: 2}`:                                       {`both have 10.0.0.10 on gateway "gw1"`},
 		overlapping + `pools: q: interface: "eth1", services: web: {pools: ["p", "q"], perPool: q: scheduler: "rr"}`: {`differs between pools "p" and "q"`},
 		`import "list"
-		services: web: {vip: "2001:db8::1..2001:db8::1000", for i in list.Range(1, 41, 1) {ports: "p\(i)": port: 100 + i, backends: "b\(i)": address: "fd00::\(i)"}}`: {"more than 5000000 frontends and backends"},
+		services: web: {vip: "2001:db8::1..2001:db8::1000", for i in list.Range(1, 41, 1) {ports: "p\(i)": port: 100 + i, backends: "b\(i)": address: "fd00::\(i)"}}`: {"more than 1000000 frontends and backends"},
 	} {
 		fleet := fleettest.Topology(t, oneService, layer)
 		_, found := render.Host(fleet, fleettest.Values(t, fleet), "gw1")

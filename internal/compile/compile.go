@@ -188,7 +188,8 @@ func (r *run) resolveFleet(update *alloc.Options) {
 		layers = append(layers, r.layer(files, &r.found))
 	}
 	merged, found := topology.Merged{}.WithAll(layers)
-	r.report(found)
+	// These are no echoes of a layer's errors.
+	r.record(found)
 	r.merged, r.fleet = merged, r.resolve(merged, "")
 	r.fleetIsValid = !r.found.HasErrors()
 	r.assign(update)
@@ -216,6 +217,10 @@ func (r *run) report(found topology.Diagnostics) {
 	if len(found) > 0 && r.found.HasErrors() {
 		found = slices.DeleteFunc(slices.Clone(found), func(d *topology.Diagnostic) bool { return d.Warning && !d.FailsCheck })
 	}
+	r.record(found)
+}
+
+func (r *run) record(found topology.Diagnostics) {
 	for _, d := range found {
 		if note := (topology.Note{Position: d.Position, Message: d.Message}); !r.reported[note] {
 			r.reported[note] = true

@@ -34,7 +34,8 @@ type Fleet struct {
 	PoolServices map[string][]render.PoolService
 
 	mutex sync.Mutex
-	run   *run
+	// run is nil where no host has layers of its own.
+	run *run
 }
 
 // Fleet compiles every host.
@@ -123,9 +124,12 @@ func (r *run) checkPolicy(ctx context.Context) error {
 
 // HostPlan renders a gateway's plan anew, since all of a large fleet's would not fit in memory.
 func (f *Fleet) HostPlan(gateway string) *render.HostPlan {
-	f.mutex.Lock()
-	t := f.run.topologyOf(gateway, true)
-	f.mutex.Unlock()
+	t := f.Topology
+	if f.run != nil {
+		f.mutex.Lock()
+		t = f.run.topologyOf(gateway, true)
+		f.mutex.Unlock()
+	}
 	plan, _ := render.Host(t, f.Values, gateway)
 	return plan
 }
@@ -133,7 +137,7 @@ func (f *Fleet) HostPlan(gateway string) *render.HostPlan {
 // VRIDPlan returns a pool's VRID plan.
 func (f *Fleet) VRIDPlan(pool *topology.Pool) *render.VRIDPlan {
 	return render.PoolPlan(pool, f.Values, func(gateway string) *render.HostPlan {
-		if f.run.sources.hosts[gateway] == nil && len(f.run.further) == 0 {
+		if f.run == nil || (f.run.sources.hosts[gateway] == nil && len(f.run.further) == 0) {
 			return nil
 		}
 		return f.HostPlan(gateway)
