@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/vipsmith/vipsmith/agent"
+	"github.com/vipsmith/vipsmith/internal/cli/slicesx"
 	"github.com/vipsmith/vipsmith/internal/host/state"
 	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/internal/status/control"
@@ -47,13 +48,17 @@ func newRemote(command *cobra.Command, timeout time.Duration, work func(ctx cont
 	return command
 }
 
-const usualTimeout = time.Minute
+const defaultTimeout = time.Minute
+
+// offlineCommands need only the state directory.
+var offlineCommands = []string{model.HoldCommand, model.ResumeCommand, model.CleanupCommand}
 
 // ask returns a refusal as an error, together with the reply.
 func (r *remote) ask(ctx context.Context, request model.Request) (*control.Reply, error) {
 	reply, err := control.Call(ctx, r.stateDir, request)
-	if errors.Is(err, control.ErrNoAgent) && state.WasUsed(r.stateDir) {
-		reply, err = r.withoutAgent(ctx, request, err)
+	if errors.Is(err, control.ErrNoAgent) && slices.Contains(offlineCommands, request.Command) && state.WasUsed(r.stateDir) {
+		reply = &control.Reply{}
+		reply.Reply, err = agent.Offline(ctx, r.stateDir, request)
 	}
 	if err != nil {
 		return &control.Reply{}, err
@@ -68,19 +73,7 @@ func (r *remote) ask(ctx context.Context, request model.Request) (*control.Reply
 		return reply, nil
 	}
 	lines := strings.Split(strings.ReplaceAll(reply.Error, "\t", "    "), "\n")
-	for i, line := range lines {
-		lines[i] = prose.Printable(line)
-	}
-	return reply, errors.New(strings.Join(lines, "\n"))
-}
-
-// withoutAgent carries out the orders that need only the state directory.
-func (r *remote) withoutAgent(ctx context.Context, request model.Request, noAgent error) (*control.Reply, error) {
-	if !slices.Contains([]string{model.HoldCommand, model.ResumeCommand, model.CleanupCommand}, request.Command) {
-		return nil, noAgent
-	}
-	reply, err := agent.Offline(ctx, r.stateDir, request)
-	return &control.Reply{Reply: reply}, err
+	return reply, errors.New(strings.Join(slicesx.Map(lines, prose.Printable), "\n"))
 }
 
 func (r *remote) tell(ctx context.Context, request model.Request) error {
@@ -90,7 +83,7 @@ func (r *remote) tell(ctx context.Context, request model.Request) error {
 
 // newOrderCommand is for a command that has nothing to say but its name.
 func newOrderCommand(command *cobra.Command) *cobra.Command {
-	return newRemote(command, usualTimeout, func(ctx context.Context, r *remote, _ []string) error {
+	return newRemote(command, defaultTimeout, func(ctx context.Context, r *remote, _ []string) error {
 		return r.tell(ctx, model.Request{Command: command.Name()})
 	})
 }

@@ -19,12 +19,12 @@ func (f *doctorFlags) settings(command *cobra.Command) (s doctor.Settings, err e
 	s.Incomplete = !wasRead && len(file.findings) > 0
 	file.apply()
 
-	c, sources := f.agent.config, f.agent.sources
-	if s.Host, err = hostOrOwnName(c.Host); err != nil {
+	sources := f.agent.sources
+	s.Config, s.User, s.EnvFile = f.agent.config, f.user, cmp.Or(f.envFile, serviceEnvFile)
+	s.Git, s.Limits, s.ReportSysctls = sources.options, sources.limits, *f.agent.sysctls == "report"
+	if s.Host, err = hostOrOwnName(s.Host); err != nil {
 		return s, err
 	}
-	s.User, s.EnvFile, s.Git, s.Limits = f.user, cmp.Or(f.envFile, serviceEnvFile), sources.options, sources.limits
-	s.StateDir, s.CheckDir, s.PasswordDir, s.ReportSysctls = c.StateDir, c.CheckDir, c.PasswordDir, *f.agent.sysctls == "report"
 	f.ofAgent.VisitAll(func(flag *pflag.Flag) {
 		for _, path := range valuesOf(flag) {
 			if kind, _ := pflag.UnquoteUsage(flag); kind == "FILE" && path != "" && path != "in-cluster" {
@@ -35,19 +35,21 @@ func (f *doctorFlags) settings(command *cobra.Command) (s doctor.Settings, err e
 	if file.sets("source") || file.sets("config-source") {
 		s.Sources = sources.specs
 	} else if info, err := os.Stat("layers"); err == nil && info.IsDir() {
-		if s.Sources = sources.specs; wasRead {
+		s.Sources = sources.specs
+		if wasRead {
 			file.note(doctor.Warning, 0, "it sets no source, so doctor checks the current directory", "set VIPSMITH_SOURCE before you start the service")
 		}
 	}
 	s.Findings = file.findings
-	listen, badAddress := listenAddress(c.Listen)
-	s.Listen, s.StatusTokenFile, s.StatusCertFile, s.StatusKeyFile = listen, c.StatusTokenFile, c.StatusCertFile, c.StatusKeyFile
-	for _, err := range []error{badAddress, checkKeyPair(c), misspeltVariables(command, f.ofAgent).err()} {
+	listen, badAddress := listenAddress(s.Listen)
+	s.Listen = listen
+	for _, err := range []error{badAddress, checkKeyPair(s.Config), misspeltVariables(command, f.ofAgent).err()} {
 		if err != nil {
 			s.Findings = append(s.Findings, doctor.Finding{Result: doctor.Failure, Message: err.Error()})
 		}
 	}
-	if s.Origin = "flags and the environment"; wasRead {
+	s.Origin = "flags and the environment"
+	if wasRead {
 		s.Origin = f.envFile
 	}
 	return s, nil

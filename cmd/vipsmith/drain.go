@@ -74,7 +74,7 @@ func newUndrainCommand() *cobra.Command {
 		Short: "End a drain",
 	}
 	target := targetFlags(command)
-	return newRemote(command, usualTimeout, func(ctx context.Context, r *remote, args []string) error {
+	return newRemote(command, defaultTimeout, func(ctx context.Context, r *remote, args []string) error {
 		drain, err := target(args)
 		if err != nil {
 			return err

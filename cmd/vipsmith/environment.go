@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/vipsmith/vipsmith/internal/cli/slicesx"
 	"github.com/vipsmith/vipsmith/internal/text/spell"
 )
 
@@ -32,11 +33,7 @@ type badSetting struct {
 type badSettings []badSetting
 
 func (bad badSettings) err() error {
-	var failures []error
-	for _, setting := range bad {
-		failures = append(failures, setting.err)
-	}
-	return errors.Join(failures...)
+	return errors.Join(slicesx.Map(bad, func(setting badSetting) error { return setting.err })...)
 }
 
 func (bad badSettings) concern(flags ...string) bool {

@@ -100,8 +100,8 @@ func (w *workspace) inspect(ctx context.Context, host string) (*compile.Inspecti
 
 // statusOfAgent returns nil if no agent answers.
 func statusOfAgent(ctx context.Context, stateDir string) *status.Status {
-	const patience = 10 * time.Second
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	const timeout = 10 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	running, err := control.AskStatus(ctx, stateDir)
 	if err == nil {

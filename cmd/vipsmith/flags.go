@@ -36,22 +36,22 @@ func (c *choice) Set(text string) error {
 	return nil
 }
 
-// span is a flag for a duration that is never negative, and may count days.
-type span struct {
-	value    *time.Duration
-	shortest time.Duration
+// durationValue is a flag for a duration that is never negative, and may count days.
+type durationValue struct {
+	value   *time.Duration
+	minimum time.Duration
 }
 
-func durationFlag(flags *pflag.FlagSet, value *time.Duration, name string, preset, shortest time.Duration, usage string) {
+func durationFlag(flags *pflag.FlagSet, value *time.Duration, name string, preset, minimum time.Duration, usage string) {
 	*value = preset
-	flags.Var(span{value, shortest}, name, usage)
+	flags.Var(durationValue{value, minimum}, name, usage)
 }
 
 const day = 24 * time.Hour
 
-func (s span) Type() string { return "duration" }
+func (s durationValue) Type() string { return "duration" }
 
-func (s span) String() string {
+func (s durationValue) String() string {
 	switch {
 	case *s.value == 0:
 		return "0"
@@ -63,7 +63,7 @@ func (s span) String() string {
 
 var leadingDays = regexp.MustCompile(`^([0-9]{1,4})d(.*)$`)
 
-func (s span) Set(text string) error {
+func (s durationValue) Set(text string) error {
 	days := 0
 	if match := leadingDays.FindStringSubmatch(text); match != nil {
 		days, _ = strconv.Atoi(match[1])
@@ -73,8 +73,9 @@ func (s span) Set(text string) error {
 	if err != nil {
 		return errors.New("write a duration such as 30s, 1h or 7d")
 	}
-	if length += time.Duration(days) * day; length < s.shortest {
-		return fmt.Errorf("use at least %s", s.shortest)
+	length += time.Duration(days) * day
+	if length < s.minimum {
+		return fmt.Errorf("use at least %s", s.minimum)
 	}
 	*s.value = length
 	return nil

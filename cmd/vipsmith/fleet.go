@@ -107,7 +107,7 @@ func newSurvey(client *fleet.Client, roster *compile.Roster, selector labels.Sel
 
 func askFleet(ctx context.Context, survey fleet.Survey, commit string, timeout time.Duration) (*fleet.Report, error) {
 	if commit == "" {
-		report := survey.Take(ctx)
+		report := survey.Take(ctx, "")
 		return report, report.Faults()
 	}
 	var waitingFor []string

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/vipsmith/vipsmith/agent"
+	"github.com/vipsmith/vipsmith/internal/cli/slicesx"
 	"github.com/vipsmith/vipsmith/internal/compile"
 	"github.com/vipsmith/vipsmith/internal/convert/clusterf"
 	"github.com/vipsmith/vipsmith/internal/convert/draft"
@@ -131,7 +132,7 @@ func (f *importFlags) run(ctx context.Context, kind string, names []string) erro
 		report.Errorf(document.Position, "there is nothing to import").Fix("check that this is %s input, and that it is whole", kind)
 	}
 	if !report.HasErrors() {
-		if err := checkLanding(ctx, f.out, document, &report); err != nil {
+		if err := checkBesideLayers(ctx, f.out, document, &report); err != nil {
 			return err
 		}
 	}
@@ -159,10 +160,7 @@ func (f *importFlags) run(ctx context.Context, kind string, names []string) erro
 
 func (f *importFlags) convert(kind string, names []string, report *draft.Report) (*draft.Node, error) {
 	if kind == "clusterf" {
-		trees := make([]*clusterf.Tree, len(names))
-		for i, name := range names {
-			trees[i] = clusterf.Read(os.DirFS(name), filepath.ToSlash(name), false)
-		}
+		trees := slicesx.Map(names, func(name string) *clusterf.Tree { return clusterf.Read(os.DirFS(name), filepath.ToSlash(name), false) })
 		return clusterf.Import(trees, report), nil
 	}
 	files := make([]draft.File, len(names))

@@ -32,7 +32,7 @@ func run() int {
 	context.AfterFunc(ctx, stop)
 
 	command, err := newRootCommand().ExecuteContextC(ctx)
-	failed, ran := errors.AsType[runError](err)
+	_, ran := errors.AsType[runError](err)
 	_, misused := errors.AsType[usageError](err)
 	switch invalid, isInvalid := errors.AsType[*compile.InvalidError](err); {
 	case err == nil:
@@ -40,11 +40,11 @@ func run() int {
 	case misused || !ran:
 		fmt.Fprintf(os.Stderr, "vipsmith: %s\nsee %q\n", redact(err), command.CommandPath()+" --help")
 		return exitUsage
-	case errors.Is(err, errChanges), errors.Is(err, errReported):
+	case errors.Is(err, errReported):
 	case isInvalid:
 		fmt.Fprint(os.Stderr, invalid.Diagnostics)
 	default:
-		fmt.Fprintf(os.Stderr, "vipsmith: %s\n", redact(failed))
+		fmt.Fprintf(os.Stderr, "vipsmith: %s\n", redact(err))
 	}
 	return exitFailure
 }
@@ -85,18 +85,13 @@ Exit status: 0 done, 1 invalid input or failure, 2 wrong usage.`,
 	addGroup(root, "In a topology repository:", newInitCommand(), newCheckCommand(), newLockCommand(), newRenderCommand())
 	addGroup(root, "Moving in:", newImportCommand())
 	addGroup(root, "To review it:", newPlanCommand(), newExplainCommand(), newGraphCommand())
-	addGroup(root, "On a gateway:", hostCommands()...)
+	addGroup(root, "On a gateway:",
+		newAgentCommand(), newStatusCommand(), newSyncCommand(), newHoldCommand(), newResumeCommand(), newRollbackCommand(),
+		newDrainCommand(), newUndrainCommand(), newHandoverCommand(), newCleanupCommand(), newDoctorCommand())
 	addGroup(root, "For Kubernetes clusters:", newPublishCommand())
 	root.AddCommand(newVersionCommand())
 	addCompletions(root)
 	return root
-}
-
-func hostCommands() []*cobra.Command {
-	return []*cobra.Command{
-		newAgentCommand(), newStatusCommand(), newSyncCommand(), newHoldCommand(), newResumeCommand(), newRollbackCommand(),
-		newDrainCommand(), newUndrainCommand(), newHandoverCommand(), newCleanupCommand(), newDoctorCommand(),
-	}
 }
 
 func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {

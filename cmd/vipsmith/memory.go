@@ -22,7 +22,8 @@ func tuneCollector() {
 			debug.SetGCPercent(running)
 		}
 		// The runtime would take minutes to give back what a large commit took.
-		if last = total; isQuiet && total-released > burst {
+		last = total
+		if isQuiet && total-released > burst {
 			debug.FreeOSMemory()
 			released = total
 		}

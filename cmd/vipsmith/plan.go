@@ -16,9 +16,6 @@ import (
 	"github.com/vipsmith/vipsmith/internal/source"
 )
 
-// errChanges gives --exit-code its status, with no message.
-var errChanges = errors.New("the plan has changes")
-
 type planFlags struct {
 	sources       sourceFlags
 	base          string
@@ -74,7 +71,7 @@ func (f *planFlags) run(ctx context.Context, w *workspace) error {
 		err = report.WriteText(os.Stdout, wantsColor(*f.color))
 	}
 	if err == nil && f.exitCode && report.Changed {
-		return errChanges
+		return errReported
 	}
 	return err
 }

@@ -12,7 +12,6 @@ import (
 // progress keeps one line of a terminal up to date, once the work turns out to be long.
 type progress struct {
 	out io.Writer
-	now func() time.Time
 	// next is when the line may be drawn again.
 	next  time.Time
 	drawn bool
@@ -20,7 +19,7 @@ type progress struct {
 
 // newProgress shows nothing unless standard error is a terminal.
 func newProgress() *progress {
-	p := &progress{out: io.Discard, now: time.Now, next: time.Now().Add(500 * time.Millisecond)}
+	p := &progress{out: io.Discard, next: time.Now().Add(500 * time.Millisecond)}
 	if term.IsTerminal(int(os.Stderr.Fd())) && os.Getenv("TERM") != "dumb" {
 		p.out = os.Stderr
 	}
@@ -32,7 +31,7 @@ func (p *progress) show(step string, done, total int) {
 	if done == total && p.drawn {
 		fmt.Fprint(p.out, "\r\x1b[K")
 		p.drawn = false
-	} else if now := p.now(); done < total && now.After(p.next) {
+	} else if now := time.Now(); done < total && now.After(p.next) {
 		fmt.Fprintf(p.out, "\r\x1b[K%s: %d of %d", step, done, total)
 		p.next, p.drawn = now.Add(100*time.Millisecond), true
 	}

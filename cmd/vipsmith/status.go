@@ -26,7 +26,7 @@ with the names of those that lag or refused it.`,
 	format := choiceFlag(command.Flags(), "format", "how to print the status", "text", "json")
 	wholeFleet := command.Flags().Bool("fleet", false, "ask every gateway; the flags for sources, agents and --wait go with it")
 	f := newFleetFlags(command.Flags())
-	return newRemote(command, usualTimeout, func(ctx context.Context, r *remote, _ []string) error {
+	return newRemote(command, defaultTimeout, func(ctx context.Context, r *remote, _ []string) error {
 		if *wholeFleet {
 			return f.run(command.Context(), *format, r.timeout)
 		}

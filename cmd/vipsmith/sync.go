@@ -21,7 +21,7 @@ as soon as that one is rejected or held.`,
 		Example: `  vipsmith sync --wait "$(git rev-parse HEAD)"`,
 	}
 	commit := command.Flags().String("wait", "", "the `COMMIT` to wait for")
-	return newRemote(command, usualTimeout, func(ctx context.Context, r *remote, _ []string) error {
+	return newRemote(command, defaultTimeout, func(ctx context.Context, r *remote, _ []string) error {
 		if *commit != "" && !model.IsHash(*commit) {
 			return usageErrorf("--wait %q: give a commit's hash, of 4 to 40 digits", *commit)
 		}

@@ -26,11 +26,11 @@ type Detail struct {
 }
 
 const (
-	keptEvents   = 200
-	longestValue = 1000
+	maxEvents      = 200
+	maxValueLength = 1000
 	// A burst of one message is cut short, so that it cannot push out its cause.
-	burstEvents = 10
-	burstGap    = time.Second
+	maxBurst = 10
+	burstGap = time.Second
 )
 
 // Journal keeps the latest events. It is safe for concurrent use.
@@ -58,12 +58,12 @@ func (j *Journal) add(event Event) {
 		j.burst = 0
 	}
 	j.burst, j.latest = j.burst+1, event.Time
-	if skipped := j.burst - burstEvents - 1; skipped > 0 {
+	if skipped := j.burst - maxBurst - 1; skipped > 0 {
 		event.Details = append(event.Details, Detail{"skipped", strconv.Itoa(skipped)})
 		j.events[len(j.events)-1] = event
 		return
 	}
-	j.events = append(j.events[max(0, len(j.events)-keptEvents+1):], event)
+	j.events = append(j.events[max(0, len(j.events)-maxEvents+1):], event)
 }
 
 // Handler records what is logged at the level info or above.
@@ -105,8 +105,8 @@ func (h journalHandler) Handle(_ context.Context, record slog.Record) error {
 
 func detailOf(attribute slog.Attr) Detail {
 	value := attribute.Value.Resolve().String()
-	if len(value) > longestValue {
-		value = strings.ToValidUTF8(value[:longestValue], "") + "…"
+	if len(value) > maxValueLength {
+		value = strings.ToValidUTF8(value[:maxValueLength], "") + "…"
 	}
 	return Detail{attribute.Key, value}
 }

@@ -11,16 +11,16 @@ import (
 func TestTheJournalKeepsTheNewestEvents(t *testing.T) {
 	var journal Journal
 	log := slog.New(journal.Handler()).With("host", "gw")
-	for i := range 2 * keptEvents {
+	for i := range 2 * maxEvents {
 		log.Info(fmt.Sprint("event ", i))
 	}
 	log.Debug("noise")
-	log.Warn("last", "error", strings.Repeat("é", longestValue))
+	log.Warn("last", "error", strings.Repeat("é", maxValueLength))
 	events := journal.Recent()
-	if len(events) != keptEvents || events[1].Message != fmt.Sprint("event ", 2*keptEvents-1) {
+	if len(events) != maxEvents || events[1].Message != fmt.Sprint("event ", 2*maxEvents-1) {
 		t.Errorf("%d events, the second of them %+v", len(events), events[1])
 	}
-	if got, want := fmt.Sprint(events[0].Level, events[0].Details), "warning[{host gw} {error "+strings.Repeat("é", longestValue/2)+"…}]"; got != want {
+	if got, want := fmt.Sprint(events[0].Level, events[0].Details), "warning[{host gw} {error "+strings.Repeat("é", maxValueLength/2)+"…}]"; got != want {
 		t.Errorf("got %s", got)
 	}
 }

@@ -26,16 +26,17 @@ func RolloutOf(s *engine.Snapshot, commit string) *Rollout {
 
 // JudgeSync succeeds if the host holds the newest commit or, given a rollout, that commit or a descendant.
 func JudgeSync(s *Status, rollout *Rollout, newest *model.Candidate) (reply model.Reply) {
-	obstacles := []Code{SourceUnreadable, CommitRejected, CommitHeld, NothingApplied, NotConverged, RouterFault, Applying}
+	ofKernel := []Code{NotConverged, RouterFault, Applying}
+	obstacles := append([]Code{SourceUnreadable, CommitRejected, CommitHeld, NothingApplied}, ofKernel...)
 	switch attempt := s.LastAttempt; {
 	case rollout != nil && rollout.Exact:
-		obstacles = obstacles[4:]
+		obstacles = ofKernel
 	case attempt == nil:
 		return model.Reply{Waiting: true, Error: "the first poll has not finished"}
 	case attempt.Error != "":
 		return model.Reply{Waiting: attempt.Transient, Error: attempt.Error}
 	case rollout != nil && rollout.Applied:
-		obstacles = obstacles[4:]
+		obstacles = ofKernel
 	case rollout != nil && !rollout.Fetched:
 		return model.Reply{Waiting: true, Error: fmt.Sprintf("the sources do not have commit %s; the newest is %s", rollout.Commit, newest.Revision.Name())}
 	}

@@ -11,41 +11,56 @@ import (
 
 	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/internal/text/prose"
+	"github.com/vipsmith/vipsmith/render"
 )
 
-// table prints aligned columns.
-type table struct {
-	*tabwriter.Writer
-	now time.Time
-}
+// Table prints aligned columns.
+type Table struct{ *tabwriter.Writer }
 
-func (t table) row(cells ...string) {
+// NewTable holds its rows back until Flush.
+func NewTable(w io.Writer) Table { return Table{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)} }
+
+// Row makes each cell printable.
+func (t Table) Row(cells ...string) {
 	for i := range cells {
 		cells[i] = prose.Printable(cells[i])
 	}
 	fmt.Fprintln(t, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
 }
 
-// section ends the columns of the rows before it.
-func (t table) section(headings ...string) {
-	fmt.Fprintln(t)
-	t.row(headings...)
+// Section ends the columns of the rows before it.
+func (t Table) Section(headings ...string) {
+	t.Row()
+	t.Row(headings...)
 }
 
-func (t table) ago(then time.Time) string {
-	return max(0, t.now.Sub(then)).Round(time.Second).String() + " ago"
-}
-
-func (t table) commit(c model.Commit) string {
-	if c.Subject == "" {
-		return c.Commit + ", " + t.ago(c.Time)
+// Cell words the first few of count names, and counts the rest.
+func Cell(names []string, count int) string {
+	const maxShown = 3
+	shown := names[:min(len(names), maxShown)]
+	if rest := count - len(shown); rest > 0 {
+		return fmt.Sprintf("%s and %d more", strings.Join(shown, " "), rest)
 	}
-	return fmt.Sprintf("%s %q, %s", c.Commit, c.Subject, t.ago(c.Time))
+	return strings.Join(shown, " ")
+}
+
+// Age goes by the agent's clock, in whole seconds.
+func (s *Status) Age(then time.Time) time.Duration {
+	return max(0, s.Time.Sub(then)).Round(time.Second)
+}
+
+func (s *Status) ago(then time.Time) string { return s.Age(then).String() + " ago" }
+
+func (s *Status) commitText(c model.Commit) string {
+	if c.Subject == "" {
+		return c.Commit + ", " + s.ago(c.Time)
+	}
+	return fmt.Sprintf("%s %q, %s", c.Commit, c.Subject, s.ago(c.Time))
 }
 
 // WriteText prints the status for a person.
 func (s *Status) WriteText(w io.Writer) error {
-	t := table{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0), s.Time}
+	t := NewTable(w)
 	s.writeSources(t)
 	s.writeHost(t)
 	s.writeRouters(t)
@@ -53,57 +68,51 @@ func (s *Status) WriteText(w io.Writer) error {
 	return t.Flush()
 }
 
-func (s *Status) writeSources(t table) {
-	t.row("host", s.Host)
-	t.row("agent", s.Build)
+func (s *Status) writeSources(t Table) {
+	t.Row("host", s.Host)
+	t.Row("agent", s.Build)
 	for _, source := range s.Sources {
-		t.row("source", source)
+		t.Row("source", source)
 	}
-	if s.LastAttempt == nil {
-		t.row("last attempt", "none yet")
-	} else {
-		t.row("last attempt", t.ago(s.LastAttempt.Time))
+	attempt, success, applied := "none yet", "none yet", "nothing"
+	if s.LastAttempt != nil {
+		attempt = s.ago(s.LastAttempt.Time)
 	}
-	if s.LastSuccess == nil {
-		t.row("last success", "none yet")
-	} else {
-		t.row("last success", t.ago(*s.LastSuccess))
+	if s.LastSuccess != nil {
+		success = s.ago(*s.LastSuccess)
 	}
-	if s.Applied == nil {
-		t.row("applied", "nothing")
-	} else {
-		t.row("applied", t.commit(*s.Applied))
+	if s.Applied != nil {
+		applied = s.commitText(*s.Applied)
 	}
+	t.Row("last attempt", attempt)
+	t.Row("last success", success)
+	t.Row("applied", applied)
 }
 
-func (s *Status) writeHost(t table) {
+func (s *Status) writeHost(t Table) {
 	switch {
 	case s.DryRun && s.Converged:
-		t.row("kernel", "equal to the plan (dry run)")
+		t.Row("kernel", "equal to the plan (dry run)")
 	case s.DryRun:
-		t.row("kernel", "differs from the plan (dry run)")
+		t.Row("kernel", "differs from the plan (dry run)")
 	case s.Converged:
-		t.row("kernel", "converged")
+		t.Row("kernel", "converged")
 	default:
-		t.row("kernel", "not converged")
+		t.Row("kernel", "not converged")
 	}
-	var static []string
-	for _, address := range s.Addresses {
-		static = append(static, address.IP.String())
-	}
-	if len(static) > 0 {
-		t.row("static VIPs", prose.List(static))
+	if len(s.Addresses) > 0 {
+		t.Row("static VIPs", prose.List(IPStrings(s.Addresses)))
 	}
 	for _, c := range s.Conditions {
-		t.row(string(c.Severity), c.Message)
+		t.Row(string(c.Severity), c.Message)
 		if c.Commit != nil {
-			t.row("", "  "+t.commit(*c.Commit))
+			t.Row("", "  "+s.commitText(*c.Commit))
 		}
 		for _, line := range c.Lines(s.Time) {
-			t.row("", "  "+line)
+			t.Row("", "  "+line)
 		}
 		if c.Fix != "" {
-			t.row("", "  "+c.Fix)
+			t.Row("", "  "+c.Fix)
 		}
 	}
 }
@@ -115,88 +124,87 @@ func withReason(text, reason string) string {
 	return text + ": " + reason
 }
 
-func (s *Status) writeRouters(t table) {
+func (s *Status) writeRouters(t Table) {
 	if len(s.Routers) > 0 {
-		t.section("POOL", "VRID", "ROLE", "SINCE", "MASTER", "VIPS", "NOTE")
+		t.Section("POOL", "VRID", "ROLE", "SINCE", "MASTER", "VIPS", "NOTE")
 	}
 	for _, router := range s.Routers {
-		master := "-"
-		if router.Role == model.Master {
-			master = "this host"
-		} else if router.Master.IsValid() {
-			master = router.Master.String()
-		}
-		t.row(router.Pool, fmt.Sprintf("%d %s", router.VRID, router.Family), string(router.Role), t.ago(router.Since), master, listVIPs(router), routerNote(t, router))
+		t.Row(router.Pool, fmt.Sprintf("%d %s", router.VRID, router.Family), string(router.Role), s.ago(router.Since),
+			cmp.Or(router.MasterName(), "-"), Cell(IPStrings(router.VIPs), len(router.VIPs)), s.routerNote(router))
 	}
 }
 
-func listVIPs(router Router) string {
-	const maxShown = 3
-	var vips []string
-	for _, vip := range router.VIPs[:min(len(router.VIPs), maxShown)] {
-		vips = append(vips, vip.IP.String())
+// IPStrings leaves the interfaces out.
+func IPStrings(vips []render.Address) (ips []string) {
+	for _, vip := range vips {
+		ips = append(ips, vip.IP.String())
 	}
-	if len(router.VIPs) > maxShown {
-		vips = append(vips, fmt.Sprintf("and %d more", len(router.VIPs)-maxShown))
-	}
-	return strings.Join(vips, " ")
+	return ips
 }
 
-func routerNote(t table, router Router) string {
+// MasterName is empty if no master is heard.
+func (r *Router) MasterName() string {
+	switch {
+	case r.Role == model.Master:
+		return "this host"
+	case r.Master.IsValid():
+		return r.Master.String()
+	}
+	return ""
+}
+
+func (s *Status) routerNote(router Router) string {
 	var notes []string
-	if problem := cmp.Or(router.Fault, router.VIPError); problem != "" {
+	if code, problem := router.Trouble(); code == RouterFault {
 		notes = append(notes, problem)
 	}
 	if !router.Ready {
 		notes = append(notes, "waiting for its table and checks")
 	}
-	for _, sighting := range []struct {
-		what string
-		model.Sighting
-	}{{"foreign router", router.LastForeign}, {"other VIPs from", router.LastMismatch}, {"invalid advert from", router.LastInvalid}} {
-		if sighting.Address.IsValid() {
-			notes = append(notes, withReason(fmt.Sprintf("%s %s, %s", sighting.what, sighting.Address, t.ago(sighting.At)), sighting.Detail))
+	note := func(what string, seen model.Sighting) {
+		if seen.Address.IsValid() {
+			notes = append(notes, withReason(fmt.Sprintf("%s %s, %s", what, seen.Address, s.ago(seen.At)), seen.Detail))
 		}
 	}
+	note("foreign router", router.LastForeign)
+	note("other VIPs from", router.LastMismatch)
+	note("invalid advert from", router.LastInvalid)
 	return strings.Join(notes, "; ")
 }
 
-func (s *Status) writeServices(t table) {
+func (s *Status) writeServices(t Table) {
 	if len(s.Services) > 0 {
-		t.section("SERVICE", "FRONTEND", "BACKEND", "ADDRESS", "WEIGHT", "STATE")
+		t.Section("SERVICE", "FRONTEND", "BACKEND", "ADDRESS", "WEIGHT", "STATE")
 	}
 	for _, service := range s.Services {
 		if len(service.Backends) == 0 {
-			t.row(service.Name, service.Frontend, "-", "-", "-", "no backends")
+			t.Row(service.Name, service.Frontend, "-", "-", "-", "no backends")
 		}
 		for _, backend := range service.Backends {
-			t.row(service.Name, service.Frontend, backend.Name, backend.Address.String(), strconv.Itoa(int(backend.Weight)), backend.Describe(service))
+			t.Row(service.Name, service.Frontend, backend.Name, backend.Address.String(), strconv.Itoa(int(backend.Weight)), withReason(backend.Describe(service)))
 		}
 		for _, leaving := range service.Leaving {
-			t.row(service.Name, service.Frontend, "-", leaving.Address.String(), "0",
-				fmt.Sprintf("removed, draining for another %s at most; connections left: %d", max(0, leaving.Deadline.Sub(t.now)).Round(time.Second), leaving.Connections))
+			t.Row(service.Name, service.Frontend, "-", leaving.Address.String(), "0",
+				fmt.Sprintf("removed, draining for another %s at most; connections left: %d", max(0, leaving.Deadline.Sub(s.Time)).Round(time.Second), leaving.Connections))
 		}
 	}
 }
 
-// Describe says how a backend of the service is, and why.
-func (b Backend) Describe(service Service) string {
-	words := []string{"unchecked"}
+// Describe says how a backend of the service is, and why its check last failed.
+func (b Backend) Describe(service Service) (state, lastError string) {
+	state = "unchecked"
 	if b.Health != nil {
-		words[0] = b.Health.State.String()
+		state, lastError = b.Health.State.String(), b.Health.LastError
 	}
 	switch {
 	case b.Drained:
-		words = append(words, "drained")
+		state += ", drained"
 	case b.Fallback && b.Serving:
-		words = append(words, "serving as fallback")
+		state += ", serving as fallback"
 	case b.Fallback:
-		words = append(words, "fallback")
+		state += ", fallback"
 	case !service.Quorum && (b.Health == nil || b.Health.State == model.Up):
-		words = append(words, "below quorum")
+		state += ", below quorum"
 	}
-	if b.Health == nil {
-		return strings.Join(words, ", ")
-	}
-	return withReason(strings.Join(words, ", "), b.Health.LastError)
+	return state, lastError
 }

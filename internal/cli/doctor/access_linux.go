@@ -24,12 +24,12 @@ const settingsDir = "/etc/vipsmith"
 
 // isOurs tells whether a command may change a file's group or mode. Elsewhere
 // another program may depend on them, as OpenSSH does.
-func isOurs(path string) bool { return isBelow(path, physical(settingsDir)) }
+func isOurs(path string) bool { return isBelow(path, realPath(settingsDir)) }
 
 // mayUse fails the present check if the agent's user is denied a file, or a
 // directory on the way to it. It leaves a missing file to its caller.
 func (e *exam) mayUse(what, path string, mode uint32) bool {
-	path = physical(path)
+	path = realPath(path)
 	if setting := e.unit.hiding(path); setting != "" {
 		e.fail("%s= in vipsmith.service hides %s, %s", setting, path, what).
 			fix("move it under /etc/vipsmith or /srv or, if the agent is not that service, give --agent-user")
@@ -48,7 +48,7 @@ func (e *exam) mayUse(what, path string, mode uint32) bool {
 	case closed != "":
 		finding := e.fail("the user %s cannot enter %s, which holds %s", e.account.name, closed, what)
 		if isOurs(closed) {
-			finding.fix("open the directory to its group").run(inTurn(shell("chgrp", e.account.group, closed), shell("chmod", "g+rx", closed)))
+			finding.fix("open the directory to its group").run(andThen(shell("chgrp", e.account.group, closed), shell("chmod", "g+rx", closed)))
 		} else {
 			finding.fix("move it under /etc/vipsmith, or let that user into the directory")
 		}
@@ -59,15 +59,15 @@ func (e *exam) mayUse(what, path string, mode uint32) bool {
 			fix("put a copy in %s that the group %s can %s, and name that", settingsDir, e.account.group, verb)
 	case errors.Is(err, fs.ErrPermission):
 		e.fail("the user %s cannot %s %s, %s", e.account.name, verb, path, what).fix("open it to that user's group").
-			run(inTurn(shell("chgrp", e.account.group, path), shell("chmod", grant, path)))
+			run(andThen(shell("chgrp", e.account.group, path), shell("chmod", grant, path)))
 	default:
 		return true
 	}
 	return false
 }
 
-// physical is absolute, so that no command can take it for an option.
-func physical(path string) string {
+// realPath is absolute, so that no command can take it for an option.
+func realPath(path string) string {
 	path, _ = filepath.Abs(path)
 	if resolved, err := filepath.EvalSymlinks(path); err == nil {
 		return resolved
@@ -85,13 +85,13 @@ func closedAncestor(path string) (closed string) {
 }
 
 // deniedBelow lists the directories and files of a tree that the agent's user cannot use.
-func (e *exam) deniedBelow(root string, dirMode uint32, matters func(fs.DirEntry) bool) (denied []string) {
+func (e *exam) deniedBelow(root string, dirMode uint32, isWanted func(fs.DirEntry) bool) (denied []string) {
 	e.asAgent(func() {
 		_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error { // the callback never fails
 			if entry == nil || err != nil {
 				return fs.SkipDir
 			}
-			mode, wanted := uint32(unix.R_OK), path == root || matters(entry)
+			mode, wanted := uint32(unix.R_OK), path == root || isWanted(entry)
 			if entry.IsDir() {
 				mode = dirMode
 			}

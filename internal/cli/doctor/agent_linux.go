@@ -14,14 +14,9 @@ import (
 	"github.com/vipsmith/vipsmith/internal/text/prose"
 )
 
-const (
-	agentPatience = 10 * time.Second
-	// recently is how long an advert's sender is taken to be still there.
-	recently = time.Minute
-)
-
 func (e *exam) askAgent(ctx context.Context) {
-	ctx, cancel := context.WithTimeoutCause(ctx, agentPatience, fmt.Errorf("gave up after %s", agentPatience))
+	const timeout = 10 * time.Second
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("gave up after %s", timeout))
 	defer cancel()
 	e.agent, e.agentErr = control.AskStatus(ctx, e.StateDir)
 }
@@ -29,7 +24,7 @@ func (e *exam) askAgent(ctx context.Context) {
 // agentServes reports whether an agent runs, and changes the kernel.
 func (e *exam) agentServes() bool { return e.agent != nil && !e.agent.DryRun }
 
-func (e *exam) checkAgent(context.Context) {
+func (e *exam) checkAgent() {
 	switch {
 	case errors.Is(e.agentErr, control.ErrNoAgent):
 		e.add(OK, "not running with the state directory %s", e.StateDir)
@@ -74,5 +69,5 @@ func (e *exam) checkConditions(s *status.Status) {
 }
 
 func (e *exam) resume(flags ...string) string {
-	return shell(append([]string{"vipsmith", "resume", "--state-dir", physical(e.StateDir)}, flags...)...)
+	return shell(append([]string{"vipsmith", "resume", "--state-dir", realPath(e.StateDir)}, flags...)...)
 }

@@ -3,27 +3,20 @@
 package doctor
 
 import (
+	"github.com/vipsmith/vipsmith/agent"
 	"github.com/vipsmith/vipsmith/internal/compile/sandbox"
-	"github.com/vipsmith/vipsmith/internal/source"
 )
 
 // Settings are those with which the agent runs, or will run.
 type Settings struct {
-	Host string
+	// Config has no Sources if none is set.
+	agent.Config
+	Limits sandbox.Limits
 	// User runs the agent. Empty means that of vipsmith.service or, on a host
 	// without the unit, the caller.
 	User string
-	// Sources is empty if none is set.
-	Sources []string
-	Git     source.Options
-	Limits  sandbox.Limits
 	// Files are those that the agent's flags name.
 	Files []File
-
-	StateDir, CheckDir, PasswordDir string
-	// Listen is empty for no status server, and so is each of its files for none.
-	Listen, StatusTokenFile, StatusCertFile, StatusKeyFile string
-	ReportSysctls                                          bool
 
 	// EnvFile is where the service's settings belong. Incomplete says that it
 	// exists, and could not be read.

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
+	"github.com/vipsmith/vipsmith/internal/cli/slicesx"
 	"github.com/vipsmith/vipsmith/internal/host/state"
 	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/internal/status"
@@ -40,9 +40,10 @@ func Examine(ctx context.Context, settings Settings) (*Report, error) {
 	if e.User == "" {
 		e.unit = readUnit()
 	}
-	if e.account, err = findAccount(cmp.Or(e.User, e.unit.user())); err != nil {
+	user := cmp.Or(e.User, e.unit.user())
+	if e.account, err = findAccount(user); err != nil {
 		e.Findings = append(e.Findings, Finding{
-			Result: Failure, Message: fmt.Sprintf("there is no user %q to run the agent, so the files are checked for you", cmp.Or(e.User, e.unit.user())),
+			Result: Failure, Message: fmt.Sprintf("there is no user %q to run the agent, so the files are checked for you", user),
 			Fix: "create that user, or name the right one with --agent-user",
 		})
 		e.account, _ = findAccount("") // the caller needs no entry
@@ -51,8 +52,8 @@ func Examine(ctx context.Context, settings Settings) (*Report, error) {
 		e.saved = &state.Saved{Records: model.Records{Owned: new(model.Owned)}}
 	}
 	e.askAgent(ctx)
-	e.run(ctx, "settings", e.checkSettings)
-	e.run(ctx, "source", e.checkSource)
+	e.run("settings", e.checkSettings)
+	e.run("source", func() { e.checkSource(ctx) })
 	// A fetch can be slow, and the roles must be as recent as the addresses.
 	if e.agent != nil {
 		e.askAgent(ctx)
@@ -60,47 +61,44 @@ func Examine(ctx context.Context, settings Settings) (*Report, error) {
 	if e.network, err = readNetwork(ctx); err == nil {
 		defer e.network.close()
 	}
-	onNetwork := func(check func(context.Context)) func(context.Context) {
-		return func(ctx context.Context) {
+	onNetwork := func(check func()) func() {
+		return func() {
 			if e.network == nil {
 				e.skip("cannot read the network: %v", err)
 			} else if e.hasPlan() {
-				check(ctx)
+				check()
 			}
 		}
 	}
-	e.run(ctx, "privileges", e.checkPrivileges)
-	e.run(ctx, "files", e.checkFiles)
-	e.run(ctx, "listen", e.checkListen)
-	e.run(ctx, "state", e.checkState)
-	e.run(ctx, "modules", e.checkModules)
-	e.run(ctx, "ipvs", e.checkIPVS)
-	e.run(ctx, "sysctls", onNetwork(e.checkSysctls))
-	e.run(ctx, "interfaces", onNetwork(e.checkInterfaces))
-	e.run(ctx, "backends", onNetwork(e.checkBackends))
-	e.run(ctx, "vips", onNetwork(e.checkVIPs))
-	e.run(ctx, "exposure", onNetwork(e.checkExposure))
-	e.run(ctx, "keepalived", e.checkKeepalived)
-	e.run(ctx, "kube-proxy", e.checkKubeProxy)
-	e.run(ctx, "ipvsadm", e.checkIPVSAdm)
-	e.run(ctx, "agent", e.checkAgent)
-	e.run(ctx, "upgrade", onNetwork(e.checkUpgrade))
+	e.run("privileges", e.checkPrivileges)
+	e.run("files", e.checkFiles)
+	e.run("listen", func() { e.checkListen(ctx) })
+	e.run("state", e.checkState)
+	e.run("modules", func() { e.checkModules(readCatalog()) })
+	e.run("ipvs", func() { e.checkIPVS(ctx) })
+	e.run("sysctls", onNetwork(func() { e.checkSysctls(ctx) }))
+	e.run("interfaces", onNetwork(e.checkInterfaces))
+	e.run("backends", onNetwork(e.checkBackends))
+	e.run("vips", onNetwork(func() { e.checkVIPs(ctx) }))
+	e.run("exposure", onNetwork(func() { e.checkExposure(ctx) }))
+	e.run("keepalived", e.checkKeepalived)
+	e.run("kube-proxy", e.checkKubeProxy)
+	e.run("ipvsadm", e.checkIPVSAdm)
+	e.run("agent", e.checkAgent)
+	e.run("upgrade", onNetwork(func() { e.checkUpgrade(ctx) }))
 	if ctx.Err() != nil {
 		return nil, fmt.Errorf("interrupted: %w", context.Cause(ctx))
 	}
-	report := &Report{Version: formatVersion, Host: e.Host}
-	for _, finding := range e.findings {
-		report.Findings = append(report.Findings, *finding)
-	}
-	return report, nil
+	findings := slicesx.Map(e.findings, func(f *Finding) Finding { return *f })
+	return &Report{Version: formatVersion, Host: e.Host, Findings: findings}, nil
 }
 
-func (e *exam) run(ctx context.Context, name string, check func(context.Context)) {
+func (e *exam) run(name string, check func()) {
 	e.check = name
-	check(ctx)
+	check()
 }
 
-func (e *exam) checkSettings(context.Context) {
+func (e *exam) checkSettings() {
 	for _, finding := range e.Findings {
 		finding.Check = e.check
 		e.findings = append(e.findings, &finding)
@@ -144,20 +142,7 @@ func (f *Finding) run(command string) { f.Command = command }
 
 // list keeps the first few lines as the details.
 func (f *Finding) list(lines []string) *Finding {
-	const most = 10
-	if f.Details = lines; len(lines) > most {
-		f.Details = slices.Concat(lines[:most-1], []string{fmt.Sprintf("and %d more", len(lines)-most+1)})
-	}
+	const maxDetails = 10
+	f.Details = slicesx.Abridge(lines, maxDetails)
 	return f
-}
-
-// distinct keeps the first of equal items.
-func distinct[T comparable](items []T) (kept []T) {
-	seen := map[T]bool{}
-	for _, item := range items {
-		if !seen[item] {
-			seen[item], kept = true, append(kept, item)
-		}
-	}
-	return kept
 }

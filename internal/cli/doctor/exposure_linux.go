@@ -26,7 +26,7 @@ func (e *exam) checkExposure(ctx context.Context) {
 		e.add(OK, "whoever can reach %s on this host's own addresses can read the status", e.Listen).fix("if strangers can, give --status-token-file")
 	}
 	closed := links.Closed(e.plan)
-	switch everywhere, bound, err := e.shutOut(closed); {
+	switch everywhere, bound, err := e.blockedListeners(closed); {
 	case err != nil:
 		e.skip("cannot list this host's sockets: %v", err)
 	case len(bound) > 0:
@@ -51,17 +51,17 @@ func (e *exam) guardedFamilies(ctx context.Context) []topology.Family {
 	return forwarding.Ours(ctx, e.network.kernel, e.plan)
 }
 
-// shutOut lists the programs that would answer on a closed VIP: those that listen
+// blockedListeners lists the programs that would answer on a closed VIP: those that listen
 // on every address, and those that are bound to the VIP.
-func (e *exam) shutOut(closed []netip.Addr) (everywhere, bound []string, err error) {
+func (e *exam) blockedListeners(closed []netip.Addr) (everywhere, bound []string, err error) {
 	if len(closed) == 0 {
 		return nil, nil, nil
 	}
 	listeners, err := readListeners()
 	balanced := map[render.Frontend]bool{}
-	for i := range e.plan.Services {
+	for _, service := range e.plan.Services {
 		// While a service is removed for being empty, the program would have answered.
-		balanced[e.plan.Services[i].Frontend] = !e.plan.Services[i].RemoveIfEmpty
+		balanced[service.Frontend] = !service.RemoveIfEmpty
 	}
 	for _, l := range listeners {
 		var vips []string

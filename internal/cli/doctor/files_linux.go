@@ -1,36 +1,28 @@
 package doctor
 
 import (
-	"context"
 	"errors"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/vipsmith/vipsmith/internal/announce/vrrp"
+	"github.com/vipsmith/vipsmith/internal/cli/slicesx"
 	"github.com/vipsmith/vipsmith/internal/host/health"
 	"github.com/vipsmith/vipsmith/internal/text/prose"
+	"github.com/vipsmith/vipsmith/render"
 	"github.com/vipsmith/vipsmith/topology"
 )
 
-func (e *exam) checkFiles(context.Context) {
+func (e *exam) checkFiles() {
 	for _, file := range e.Files {
 		e.checkFlagFile(file)
 	}
-	var passwords, programs []string
-	if e.plan != nil {
-		for _, router := range e.plan.Routers {
-			if router.PasswordFile != "" {
-				passwords = append(passwords, router.PasswordFile)
-			}
-		}
-	}
-	for _, check := range e.checksOfType("exec") {
-		programs = append(programs, check.Command[0])
-	}
-	passwords, programs = distinct(passwords), distinct(programs)
+	passwords := e.passwordFiles()
+	programs := slicesx.Distinct(slicesx.Map(e.checksOfType("exec"), func(check *topology.Check) string { return check.Command[0] }))
 	for _, path := range passwords {
 		e.checkPassword(path)
 	}
@@ -48,25 +40,27 @@ func (e *exam) checkFiles(context.Context) {
 	e.otherwiseOK("the agent needs no credentials, passwords or programs")
 }
 
+func (e *exam) passwordFiles() []string {
+	if e.plan == nil {
+		return nil
+	}
+	files := slicesx.Map(e.plan.Routers, func(router render.Router) string { return router.PasswordFile })
+	return slices.DeleteFunc(slicesx.Distinct(files), func(file string) bool { return file == "" })
+}
+
 func (e *exam) checksOfType(kind string) (checks []*topology.Check) {
 	if e.plan == nil {
 		return nil
 	}
 	for _, service := range e.plan.Services {
-		candidates := []*topology.Check{}
 		if service.Pods != nil {
-			candidates = append(candidates, service.Check)
+			checks = append(checks, service.Check)
 		}
-		for j := range service.Backends {
-			candidates = append(candidates, service.CheckOf(&service.Backends[j]))
-		}
-		for _, check := range candidates {
-			if check != nil && check.Type == kind {
-				checks = append(checks, check)
-			}
+		for i := range service.Backends {
+			checks = append(checks, service.CheckOf(&service.Backends[i]))
 		}
 	}
-	return checks
+	return slices.DeleteFunc(checks, func(check *topology.Check) bool { return check == nil || check.Type != kind })
 }
 
 func (e *exam) checkFlagFile(file File) {

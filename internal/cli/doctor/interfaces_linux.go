@@ -1,23 +1,21 @@
 package doctor
 
 import (
-	"context"
 	"maps"
 	"slices"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/vipsmith/vipsmith/internal/cli/slicesx"
+	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/internal/text/prose"
 	"github.com/vipsmith/vipsmith/internal/text/spell"
 	"github.com/vipsmith/vipsmith/render"
 	"github.com/vipsmith/vipsmith/topology"
 )
 
-func (e *exam) checkInterfaces(context.Context) {
-	var names []string
-	for _, vip := range managedVIPs(e.plan) {
-		names = append(names, vip.Interface)
-	}
+func (e *exam) checkInterfaces() {
+	names := slicesx.Map(e.plan.Announced(), func(vip render.Address) string { return vip.Interface })
 	for _, router := range e.plan.Routers {
 		names = append(names, router.Interface)
 	}
@@ -26,18 +24,16 @@ func (e *exam) checkInterfaces(context.Context) {
 		if len(e.plan.Routers) > 0 {
 			names = append(names, gateway.Track...)
 		}
-	}
-	if gateway := e.plan.Gateway; gateway != nil && gateway.SyncInterface != "" && e.balances() {
-		names = append(names, gateway.SyncInterface)
+		if gateway.SyncInterface != "" && e.balances() {
+			names = append(names, gateway.SyncInterface)
+		}
 	}
 	if e.balances() {
 		// IPVS refuses every destination while lo is down.
 		names = append(names, "lo")
 	}
-	for i, name := range names {
-		names[i] = e.network.linkOr(e.plan, name)
-	}
-	names = slices.DeleteFunc(distinct(names), func(name string) bool { return name == "" })
+	names = slicesx.Map(names, func(name string) string { return e.network.linkOr(e.plan, name) })
+	names = slices.DeleteFunc(slicesx.Distinct(names), func(name string) bool { return name == "" })
 	usable := map[string]bool{}
 	for _, name := range names {
 		usable[name] = e.checkLink(name)
@@ -82,7 +78,7 @@ func (e *exam) checkLink(name string) bool {
 func (e *exam) checkAdvertSources(usable map[string]bool) {
 	type source struct{ link, kind string }
 	const linkLocal = "link-local ipv6"
-	vips, held := managedIPs(e.plan), map[source]bool{}
+	vips, held := model.IPs(e.plan.Announced()), map[source]bool{}
 	for ip, holders := range e.network.addresses {
 		for _, holder := range holders {
 			if ip.Is6() && ip.IsLinkLocalUnicast() {
@@ -101,7 +97,7 @@ func (e *exam) checkAdvertSources(usable map[string]bool) {
 		}
 		needed = append(needed, source{e.network.linkOr(e.plan, router.Interface), kind})
 	}
-	for _, s := range distinct(needed) {
+	for _, s := range slicesx.Distinct(needed) {
 		if usable[s.link] && !held[s] {
 			e.fail("the interface %s has no %s address to send VRRP adverts from", s.link, s.kind).fix(`give it one, or set the pool's "vrrp.interface"`)
 		}

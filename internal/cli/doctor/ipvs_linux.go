@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/vipsmith/vipsmith/internal/cli/slicesx"
 	"github.com/vipsmith/vipsmith/internal/dataplane/kernel"
 	"github.com/vipsmith/vipsmith/internal/text/prose"
 	"github.com/vipsmith/vipsmith/topology"
@@ -70,13 +71,13 @@ func (e *exam) checkTCPTimeout(timeout time.Duration) {
 		return
 	}
 	var names []string
-	for i := range e.plan.Services {
-		if service := e.plan.Services[i]; service.Frontend.Protocol == topology.TCP && time.Duration(service.DrainTimeout) > timeout {
+	for _, service := range e.plan.Services {
+		if service.Frontend.Protocol == topology.TCP && time.Duration(service.DrainTimeout) > timeout {
 			names = append(names, service.Name)
 		}
 	}
 	if len(names) > 0 {
-		e.warn("IPVS forgets a TCP connection that is idle for %s, which is less than the drainTimeout of %s", timeout, prose.List(distinct(names))).
+		e.warn("IPVS forgets a TCP connection that is idle for %s, which is less than the drainTimeout of %s", timeout, prose.List(slicesx.Distinct(names))).
 			fix("restore the kernel's default, or shorten drainTimeout").run(fmt.Sprintf("ipvsadm --set %.0f 0 0", defaultTCPTimeout.Seconds()))
 	}
 }

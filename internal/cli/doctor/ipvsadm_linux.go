@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"context"
 	"os"
 
 	"github.com/vipsmith/vipsmith/internal/cli/envfile"
@@ -9,7 +8,7 @@ import (
 
 // checkIPVSAdm looks for the service that ipvsadm's packages bring. Debian's is
 // always enabled, and clears the table only if its settings say so.
-func (e *exam) checkIPVSAdm(context.Context) {
+func (e *exam) checkIPVSAdm() {
 	const debianSettings, harm = "/etc/default/ipvsadm", "ipvsadm.service empties the IPVS table whenever it stops or restarts"
 	content, err := os.ReadFile(debianSettings)
 	settings, _ := envfile.Parse(content)

@@ -1,17 +1,18 @@
 package doctor
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path/filepath"
 
+	"github.com/vipsmith/vipsmith/internal/cli/slicesx"
 	"github.com/vipsmith/vipsmith/internal/convert/keepalived"
+	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/render"
 )
 
-func (e *exam) checkKeepalived(context.Context) {
+func (e *exam) checkKeepalived() {
 	daemons := keepalived.Running()
 	if len(daemons) > 0 && !e.hasPlan() {
 		return
@@ -53,15 +54,15 @@ func (e *exam) checkRunningKeepalived(daemon keepalived.Daemon) {
 }
 
 func (e *exam) sharedWith(theirs keepalived.Footprint) (shared []string) {
-	routers, frontends, vips := map[keepalived.Router]bool{}, map[render.Frontend]bool{}, managedIPs(e.plan)
+	routers, frontends, vips := map[keepalived.Router]bool{}, map[render.Frontend]bool{}, model.IPs(e.plan.Announced())
 	for _, router := range e.plan.Routers {
 		if e.network != nil {
 			router.Interface = e.network.linkOr(e.plan, router.Interface)
 		}
 		routers[keepalived.Router{VRID: router.VRID, Family: router.Family, Interface: router.Interface}] = true
 	}
-	for i := range e.plan.Services {
-		frontends[e.plan.Services[i].Frontend] = true
+	for _, service := range e.plan.Services {
+		frontends[service.Frontend] = true
 	}
 	for _, router := range theirs.Routers {
 		if routers[router] {
@@ -78,7 +79,7 @@ func (e *exam) sharedWith(theirs keepalived.Footprint) (shared []string) {
 			shared = append(shared, "virtual server "+frontend.String())
 		}
 	}
-	return distinct(shared)
+	return slicesx.Distinct(shared)
 }
 
 // isEnabled reports whether systemd starts a service at boot.

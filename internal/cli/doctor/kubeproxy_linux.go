@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"context"
 	"errors"
 	"io/fs"
 	"net/netip"
@@ -12,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 	"sigs.k8s.io/yaml"
 
+	"github.com/vipsmith/vipsmith/internal/cli/slicesx"
 	"github.com/vipsmith/vipsmith/internal/system/process"
 	"github.com/vipsmith/vipsmith/internal/text/prose"
 	"github.com/vipsmith/vipsmith/topology"
@@ -31,7 +31,8 @@ func readKubeProxy(p process.Process) (config kubeProxyConfig, err error) {
 	file := flags.String("config", "", "")
 	flags.StringVar(&config.Mode, "proxy-mode", "", "")
 	flags.StringSliceVar(&config.IPVS.ExcludeCIDRs, "ipvs-exclude-cidrs", nil, "")
-	if p.ParseFlags(flags); *file == "" {
+	p.ParseFlags(flags)
+	if *file == "" {
 		return config, nil
 	}
 	var fromFile kubeProxyConfig
@@ -42,7 +43,7 @@ func readKubeProxy(p process.Process) (config kubeProxyConfig, err error) {
 	return fromFile, err
 }
 
-func (e *exam) checkKubeProxy(context.Context) {
+func (e *exam) checkKubeProxy() {
 	// kube-proxy makes this interface in IPVS mode. It shows one that is part of
 	// another program, or outside this container.
 	proxies, hasLink := process.Find("kube-proxy"), e.network != nil && e.network.links["kube-ipvs0"] != nil
@@ -82,14 +83,12 @@ func (e *exam) checkRunningKubeProxy(p process.Process) {
 
 // outside lists the addresses of the plan's services that no prefix covers.
 func (e *exam) outside(cidrs []string) (exposed []string) {
-	var prefixes []netip.Prefix
-	for _, cidr := range cidrs {
-		if prefix, err := netip.ParsePrefix(cidr); err == nil {
-			prefixes = append(prefixes, prefix)
-		}
-	}
-	for i := range e.plan.Services {
-		frontend := e.plan.Services[i].Frontend
+	prefixes := slicesx.Map(cidrs, func(cidr string) netip.Prefix {
+		prefix, _ := netip.ParsePrefix(cidr) // an invalid one covers nothing
+		return prefix
+	})
+	for _, service := range e.plan.Services {
+		frontend := service.Frontend
 		ip := frontend.Address.Addr()
 		// To kube-proxy, the service of a firewall mark has the unspecified address.
 		if frontend.Mark != 0 && frontend.Family == topology.IPv4 {
@@ -101,5 +100,5 @@ func (e *exam) outside(cidrs []string) (exposed []string) {
 			exposed = append(exposed, netip.PrefixFrom(ip, ip.BitLen()).String())
 		}
 	}
-	return distinct(exposed)
+	return slicesx.Distinct(exposed)
 }

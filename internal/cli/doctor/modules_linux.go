@@ -1,12 +1,12 @@
 package doctor
 
 import (
-	"context"
 	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/vipsmith/vipsmith/internal/cli/slicesx"
 	"github.com/vipsmith/vipsmith/internal/dataplane/kernel"
 	"github.com/vipsmith/vipsmith/internal/host/serving"
 	"github.com/vipsmith/vipsmith/render"
@@ -36,12 +36,10 @@ func kernelNeeds(plan *render.HostPlan) (modules, options []string) {
 			modules, options = append(modules, "nft_chain_nat", "nft_masq"), append(options, "CONFIG_NF_CONNTRACK_LABELS")
 		}
 	}
-	return distinct(modules), distinct(options)
+	return slicesx.Distinct(modules), slicesx.Distinct(options)
 }
 
-func (e *exam) checkModules(context.Context) { e.checkModulesOf(readCatalog()) }
-
-func (e *exam) checkModulesOf(c catalog) {
+func (e *exam) checkModules(c catalog) {
 	const getIPVS = "install the running kernel's further modules, or boot a kernel built with CONFIG_IP_VS"
 	groups := map[presence][]string{}
 	if e.plan == nil && c.presenceOf(ipvsModule) == missing {

@@ -26,7 +26,7 @@ func TestModulesFailOnAKernelThatLacksAnOptionOrLoadsNothing(t *testing.T) {
 	e := &exam{plan: &render.HostPlan{Services: []*render.Service{{
 		Frontend: render.Frontend{Family: topology.IPv6, Protocol: topology.SCTP}, Scheduling: render.Scheduling{Scheduler: "x"},
 	}}}}
-	e.checkModulesOf(catalog{options: map[string]string{"CONFIG_IP_VS": "y", "CONFIG_IP_VS_X": "m", "CONFIG_NF_TABLES": "y", "CONFIG_NF_TABLES_INET": "y", "CONFIG_NFT_REJECT_INET": "y"}})
+	e.checkModules(catalog{options: map[string]string{"CONFIG_IP_VS": "y", "CONFIG_IP_VS_X": "m", "CONFIG_NF_TABLES": "y", "CONFIG_NF_TABLES_INET": "y", "CONFIG_NFT_REJECT_INET": "y"}})
 	if len(e.findings) != 2 || e.findings[0].Result != Failure || e.findings[1].Result != Failure ||
 		!strings.HasSuffix(e.findings[0].Message, "without CONFIG_IP_VS_PROTO_SCTP, CONFIG_IP_VS_IPV6") || e.findings[1].Command != "modprobe -a ip_vs_x" {
 		for _, finding := range e.findings {
@@ -38,7 +38,7 @@ func TestModulesFailOnAKernelThatLacksAnOptionOrLoadsNothing(t *testing.T) {
 
 func TestModulesOnlyWarnInAContainerThatCannotTell(t *testing.T) {
 	e := &exam{plan: &render.HostPlan{Services: []*render.Service{{Scheduling: render.Scheduling{Scheduler: "x"}}}}}
-	e.checkModulesOf(catalog{})
+	e.checkModules(catalog{})
 	if got := e.findings[0]; len(e.findings) != 1 || got.Result != Warning || !strings.HasSuffix(got.Command, " ip_vs_x nf_tables nft_reject_inet") {
 		t.Errorf("got %d findings, first %+v", len(e.findings), got)
 	}

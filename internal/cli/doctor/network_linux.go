@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"net/netip"
-	"slices"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -31,11 +30,11 @@ type heldAddress struct {
 }
 
 func readNetwork(ctx context.Context) (*network, error) {
-	links, err := relist(netlink.LinkList)
+	links, err := retryDump(netlink.LinkList)
 	if err != nil {
 		return nil, err
 	}
-	addresses, err := relist(func() ([]netlink.Addr, error) { return netlink.AddrList(nil, netlink.FAMILY_ALL) })
+	addresses, err := retryDump(func() ([]netlink.Addr, error) { return netlink.AddrList(nil, netlink.FAMILY_ALL) })
 	if err != nil {
 		return nil, err
 	}
@@ -67,8 +66,8 @@ func readNetwork(ctx context.Context) (*network, error) {
 	return n, nil
 }
 
-// relist repeats a listing that a change has interrupted, as each renewal of a lease can.
-func relist[T any](list func() ([]T, error)) (entries []T, err error) {
+// retryDump repeats a listing that a change has interrupted, as each renewal of a lease can.
+func retryDump[T any](list func() ([]T, error)) (entries []T, err error) {
 	const attempts = 20
 	for range attempts {
 		if entries, err = list(); !errors.Is(err, netlink.ErrDumpInterrupted) {
@@ -106,21 +105,4 @@ func (n *network) ipv4Setting(ctx context.Context, link, name string) string {
 	own, _ := n.kernel.Sysctl(ctx, "net/ipv4/conf/"+link+"/"+name)
 	all, _ := n.kernel.Sysctl(ctx, "net/ipv4/conf/all/"+name)
 	return cmp.Or(max(own, all), "0")
-}
-
-// managedVIPs are those that the agent itself puts on interfaces.
-func managedVIPs(plan *render.HostPlan) []render.Address {
-	vips := slices.Clone(plan.Addresses)
-	for _, router := range plan.Routers {
-		vips = append(vips, router.VIPs...)
-	}
-	return vips
-}
-
-func managedIPs(plan *render.HostPlan) map[netip.Addr]bool {
-	ips := map[netip.Addr]bool{}
-	for _, vip := range managedVIPs(plan) {
-		ips[vip.IP] = true
-	}
-	return ips
 }

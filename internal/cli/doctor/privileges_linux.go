@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"context"
 	"errors"
 	"os"
 
@@ -10,7 +9,7 @@ import (
 	"github.com/vipsmith/vipsmith/internal/dataplane/kernel"
 )
 
-func (e *exam) checkPrivileges(context.Context) {
+func (e *exam) checkPrivileges() {
 	// A unit grants only what root has, so what root lacks here the agent lacks too.
 	const grant = "add it to the container's or the unit's capabilities"
 	switch {

@@ -15,7 +15,6 @@ const formatVersion = 1
 // Result is how a finding bears on the host.
 type Result string
 
-// The results.
 const (
 	OK      Result = "ok"
 	Skipped Result = "skipped"
@@ -41,7 +40,6 @@ type Finding struct {
 	Command string `json:"command,omitzero"`
 }
 
-// Count returns the number of findings with a result.
 func (r *Report) Count(result Result) (n int) {
 	for _, finding := range r.Findings {
 		if finding.Result == result {
@@ -51,7 +49,6 @@ func (r *Report) Count(result Result) (n int) {
 	return n
 }
 
-// WriteText prints the report for a person.
 func (r *Report) WriteText(w io.Writer) error {
 	var text strings.Builder
 	line := func(result Result, check, words string) {

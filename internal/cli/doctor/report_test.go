@@ -39,7 +39,7 @@ func TestAShellReadsBackEachQuotedWord(t *testing.T) {
 			t.Errorf("%q came back as %q, %v", word, got, err)
 		}
 	}
-	if got := inTurn(shell("true"), shell("ls", "a\nb")); got != "" {
+	if got := andThen(shell("true"), shell("ls", "a\nb")); got != "" {
 		t.Errorf("got %q for a word that cannot be shown", got)
 	}
 }

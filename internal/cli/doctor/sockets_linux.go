@@ -12,6 +12,7 @@ import (
 	"go4.org/netipx"
 	"golang.org/x/sys/unix"
 
+	"github.com/vipsmith/vipsmith/internal/cli/slicesx"
 	"github.com/vipsmith/vipsmith/topology"
 )
 
@@ -60,7 +61,7 @@ func readListeners() (listeners []listener, err error) {
 	add(topology.TCP, listening, procfs.NetIPSocket(slices.Concat(tcp4, tcp6)))
 	add(topology.UDP, unconnected, procfs.NetIPSocket(slices.Concat(udp4, udp6)))
 	slices.SortStableFunc(listeners, func(a, b listener) int { return cmp.Compare(a.address.Port(), b.address.Port()) })
-	return distinct(listeners), nil
+	return slicesx.Distinct(listeners), nil
 }
 
 func programsBySocket() map[string]string {

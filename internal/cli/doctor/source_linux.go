@@ -7,11 +7,13 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/vipsmith/vipsmith/alloc"
+	"github.com/vipsmith/vipsmith/internal/cli/slicesx"
 	"github.com/vipsmith/vipsmith/internal/compile"
 	"github.com/vipsmith/vipsmith/internal/source"
 	"github.com/vipsmith/vipsmith/internal/text/prose"
@@ -21,7 +23,9 @@ import (
 func (e *exam) checkSource(ctx context.Context) {
 	switch {
 	case len(e.Sources) > 0:
-		e.readSources(ctx)
+		if err := e.readSources(ctx); err != nil {
+			e.sourceFailed(err)
+		}
 	case e.Incomplete:
 		e.skip("the source is in %s, which could not be read", e.EnvFile)
 	case e.agent != nil:
@@ -35,7 +39,7 @@ func (e *exam) checkSource(ctx context.Context) {
 	}
 }
 
-func (e *exam) readSources(ctx context.Context) {
+func (e *exam) readSources(ctx context.Context) error {
 	if !e.account.isCaller() {
 		// The default known hosts must be the agent's, not those of whoever runs doctor.
 		defer os.Setenv("HOME", os.Getenv("HOME"))
@@ -43,15 +47,13 @@ func (e *exam) readSources(ctx context.Context) {
 	}
 	set, err := source.Open(e.Sources, e.Git)
 	if err != nil {
-		e.sourceFailed(err)
-		return
+		return err
 	}
 	defer set.Close()
 	e.sources = set.Names()
 	snapshots, err := set.Fetch(ctx)
 	if err != nil {
-		e.sourceFailed(err)
-		return
+		return err
 	}
 	for _, snapshot := range snapshots {
 		e.checkLocalSource(snapshot)
@@ -63,15 +65,16 @@ func (e *exam) readSources(ctx context.Context) {
 	if len(e.sources) > 1 {
 		name += ", with " + prose.List(e.sources[1:]) + ","
 	}
-	var warnings topology.Diagnostics
 	documents, err := compile.ReadHost(snapshots, e.Host)
-	if err == nil {
-		e.plan, warnings, err = compile.New(e.Limits).Host(ctx, documents, e.Host)
+	if err != nil {
+		return err
 	}
+	plan, warnings, err := compile.New(e.Limits).Host(ctx, documents, e.Host)
+	if err != nil {
+		return err
+	}
+	e.plan = plan
 	switch {
-	case err != nil:
-		e.plan = nil
-		e.sourceFailed(err)
 	case len(warnings) > 0:
 		e.warn("%s is valid, but has %s", name, prose.Count(len(warnings), "warning")).list(linesOf(warnings)).fix("mend the documents")
 	case len(e.Git.TrustedKeys) > 0:
@@ -79,6 +82,7 @@ func (e *exam) readSources(ctx context.Context) {
 	default:
 		e.otherwiseOK("%s is valid", name)
 	}
+	return nil
 }
 
 func (e *exam) sourceFailed(err error) {
@@ -103,32 +107,22 @@ func (e *exam) sourceFailed(err error) {
 
 // cannotReadAsCaller reports whether doctor is denied a file that the agent may well read.
 func (e *exam) cannotReadAsCaller() bool {
-	paths := append([]string{}, e.Sources...)
-	for _, file := range e.Files {
-		paths = append(paths, file.Path)
-	}
-	for _, path := range paths {
-		if !e.account.isCaller() && errors.Is(unix.Access(path, unix.R_OK), fs.ErrPermission) {
-			return true
-		}
-	}
-	return false
+	paths := append(slicesx.Map(e.Files, func(file File) string { return file.Path }), e.Sources...)
+	isDenied := func(path string) bool { return errors.Is(unix.Access(path, unix.R_OK), fs.ErrPermission) }
+	return !e.account.isCaller() && slices.ContainsFunc(paths, isDenied)
 }
 
-func linesOf(diagnostics topology.Diagnostics) (lines []string) {
-	for _, d := range diagnostics {
-		lines = append(lines, strings.ReplaceAll(d.String(), "\n\t", "; "))
-	}
-	return lines
+func linesOf(diagnostics topology.Diagnostics) []string {
+	return slicesx.Map(diagnostics, func(d *topology.Diagnostic) string { return strings.ReplaceAll(d.String(), "\n\t", "; ") })
 }
 
 // checkLocalSource looks at what the fetch, which ran as the caller, cannot show.
 func (e *exam) checkLocalSource(snapshot source.Snapshot) {
-	root, matters := snapshot.Dir, isDocument
+	root, isWanted := snapshot.Dir, isDocument
 	if snapshot.Clusterf != nil {
-		root, matters = snapshot.Clusterf.Dir, everyEntry
+		root, isWanted = snapshot.Clusterf.Dir, everyEntry
 	} else if location, err := url.Parse(snapshot.Name); err == nil && location.Scheme == "file" {
-		root, matters = location.Path, everyEntry
+		root, isWanted = location.Path, everyEntry
 		if _, err := os.Stat(filepath.Join(root, ".git")); err == nil {
 			root = filepath.Join(root, ".git")
 		}
@@ -136,11 +130,11 @@ func (e *exam) checkLocalSource(snapshot source.Snapshot) {
 	if root == "" || !e.mayUse("the source", root, unix.F_OK) {
 		return
 	}
-	root = physical(root)
-	if denied := e.deniedBelow(root, unix.R_OK|unix.X_OK, matters); len(denied) > 0 {
+	root = realPath(root)
+	if denied := e.deniedBelow(root, unix.R_OK|unix.X_OK, isWanted); len(denied) > 0 {
 		finding := e.fail("the user %s cannot read all of the source %s", e.account.name, snapshot.Name).list(denied).fix("let that user read it")
 		if isOurs(root) {
-			finding.run(inTurn(shell("chgrp", "-R", e.account.group, root), shell("chmod", "-R", "g+rX", root)))
+			finding.run(andThen(shell("chgrp", "-R", e.account.group, root), shell("chmod", "-R", "g+rX", root)))
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -12,8 +11,8 @@ import (
 	"github.com/vipsmith/vipsmith/internal/host/state"
 )
 
-func (e *exam) checkState(context.Context) {
-	dir := physical(e.StateDir)
+func (e *exam) checkState() {
+	dir := realPath(e.StateDir)
 	if !e.unit.mayWrite(dir) {
 		e.fail("ProtectSystem= in vipsmith.service makes %s read-only", dir).fix(`add it to ReadWritePaths= with "systemctl edit vipsmith"`)
 	}
@@ -32,7 +31,7 @@ func (e *exam) checkState(context.Context) {
 	if e.mayUse("the state directory", dir, unix.F_OK) {
 		e.checkStateAccess(dir)
 	}
-	e.checkRoom(dir)
+	e.checkFreeSpace(dir)
 	if e.stateErr != nil && !errors.Is(e.stateErr, fs.ErrPermission) {
 		e.fail("the agent cannot start: %v", e.stateErr)
 	}
@@ -58,7 +57,7 @@ func (e *exam) checkNewStateDir(dir string) {
 		e.fail("the user %s cannot create %s", e.account.name, dir).fix("create it for that user").
 			run(shell("install", "-d", "-m", "700", "-o", e.account.name, "-g", e.account.group, dir))
 	}
-	e.checkRoom(parent)
+	e.checkFreeSpace(parent)
 	e.otherwiseOK("%s will be created at the first start", dir)
 }
 
@@ -78,14 +77,14 @@ func (e *exam) checkStateAccess(dir string) {
 	}
 }
 
-func (e *exam) checkRoom(dir string) {
-	const least = 1 << 20
+func (e *exam) checkFreeSpace(dir string) {
+	const minFree = 1 << 20
 	var disk unix.Statfs_t
 	switch {
 	case unix.Statfs(dir, &disk) != nil:
 	case disk.Flags&unix.ST_RDONLY != 0:
 		e.fail("%s is on a read-only file system", dir).fix("mount it writable, or give another --state-dir")
-	case disk.Blocks > 0 && disk.Bavail*uint64(disk.Bsize) < least:
+	case disk.Blocks > 0 && disk.Bavail*uint64(disk.Bsize) < minFree:
 		e.fail("the file system of %s is full, and the agent holds a commit that it cannot record", dir).fix("free some space there")
 	}
 }

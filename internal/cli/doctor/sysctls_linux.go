@@ -9,6 +9,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"github.com/vipsmith/vipsmith/internal/cli/slicesx"
 	"github.com/vipsmith/vipsmith/internal/dataplane"
 	"github.com/vipsmith/vipsmith/internal/text/prose"
 )
@@ -21,20 +22,18 @@ func (e *exam) checkSysctls(ctx context.Context) {
 	} else if errors.Is(unix.Access("/proc/sys/net/ipv4/ip_forward", unix.W_OK), unix.EROFS) {
 		obstacle = "/proc/sys is read-only here"
 	}
-	var names []string
 	for _, setting := range unmet {
-		if names = append(names, setting.Name()); obstacle == "" {
-			continue
-		}
 		result := Warning
 		if setting.Vital {
 			result = Failure
 		}
-		setSysctl(e.add(result, "%s should be %s, which %s, and %s", setting.Name(), setting.Value, setting.Purpose, obstacle), setting)
+		if obstacle != "" {
+			setSysctl(e.add(result, "%s should be %s, which %s, and %s", setting.Name(), setting.Value, setting.Purpose, obstacle), setting)
+		}
 	}
 	e.checkVIPLinkSysctls(ctx)
-	if len(names) > 0 {
-		e.otherwiseOK("the agent will set %s", prose.List(names))
+	if len(unmet) > 0 {
+		e.otherwiseOK("the agent will set %s", prose.List(slicesx.Map(unmet, dataplane.Setting.Name)))
 	}
 	e.otherwiseOK("as the plan needs them")
 }
@@ -42,7 +41,7 @@ func (e *exam) checkSysctls(ctx context.Context) {
 func setSysctl(finding *Finding, setting dataplane.Setting) {
 	command := shell("sysctl", "-w", setting.Name()+"="+setting.Value)
 	if strings.HasPrefix(setting.Path, "net/ipv4/vs/") && !hasIPVS() {
-		command = inTurn(modprobe([]string{ipvsModule}), command)
+		command = andThen(modprobe([]string{ipvsModule}), command)
 	}
 	finding.fix("set it on the host, and keep it in /etc/sysctl.d").run(command)
 }
@@ -50,7 +49,7 @@ func setSysctl(finding *Finding, setting dataplane.Setting) {
 // checkVIPLinkSysctls looks at settings that the agent never changes.
 func (e *exam) checkVIPLinkSysctls(ctx context.Context) {
 	var public4, any6 []string
-	for _, vip := range managedVIPs(e.plan) {
+	for _, vip := range e.plan.Announced() {
 		switch link := e.network.linkOr(e.plan, vip.Interface); {
 		case e.network.links[link] == nil:
 		case vip.IP.Is6():
@@ -60,7 +59,7 @@ func (e *exam) checkVIPLinkSysctls(ctx context.Context) {
 			public4 = append(public4, link)
 		}
 	}
-	for _, link := range distinct(any6) {
+	for _, link := range slicesx.Distinct(any6) {
 		enable := dataplane.Setting{Path: "net/ipv6/conf/" + link + "/disable_ipv6", Value: "0"}
 		if value, err := e.network.kernel.Sysctl(ctx, enable.Path); err != nil {
 			e.fail("%s has no IPv6, and cannot hold its IPv6 VIPs", link).fix("boot without ipv6.disable=1, and give the interface an MTU of 1280 or more")
@@ -68,7 +67,7 @@ func (e *exam) checkVIPLinkSysctls(ctx context.Context) {
 			setSysctl(e.fail("IPv6 is off on %s, which cannot hold its IPv6 VIPs", link), enable)
 		}
 	}
-	for _, link := range distinct(public4) {
+	for _, link := range slicesx.Distinct(public4) {
 		if e.network.ipv4Setting(ctx, link, "rp_filter") == "1" && e.network.repliesLeaveElsewhere(link) {
 			finding := e.warn("%s has a public VIP but no default route, so its strict rp_filter drops the packets of distant clients", link)
 			setSysctl(finding, dataplane.Setting{Path: "net/ipv4/conf/" + link + "/rp_filter", Value: "2"})

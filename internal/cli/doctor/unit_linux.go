@@ -44,7 +44,8 @@ func readUnit() unit {
 func (u unit) add(path string) {
 	options, _ := systemd.DeserializeOptions(strings.NewReader(readText(path) + "\n")) // systemd, too, keeps what it could read
 	for _, option := range options {
-		if u[option.Name] = append(u[option.Name], strings.Fields(option.Value)...); option.Value == "" {
+		u[option.Name] = append(u[option.Name], strings.Fields(option.Value)...)
+		if option.Value == "" {
 			delete(u, option.Name)
 		}
 	}
@@ -83,7 +84,7 @@ func (u unit) hiding(path string) string {
 
 // creates reports whether systemd makes a directory for the service's user.
 func (u unit) creates(dir string) bool {
-	return slices.ContainsFunc(u["StateDirectory"], func(name string) bool { return isBelow(dir, physical("/var/lib/"+name)) })
+	return slices.ContainsFunc(u["StateDirectory"], func(name string) bool { return isBelow(dir, realPath("/var/lib/"+name)) })
 }
 
 func (u unit) mayWrite(dir string) bool {

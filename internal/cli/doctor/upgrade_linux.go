@@ -22,7 +22,7 @@ func (e *exam) checkUpgrade(ctx context.Context) {
 		e.add(OK, "no earlier release has left state here")
 		return
 	}
-	if everywhere, bound, _ := e.shutOut(e.network.places.Closed(e.plan)); len(everywhere)+len(bound) > 0 {
+	if everywhere, bound, _ := e.blockedListeners(e.network.places.Closed(e.plan)); len(everywhere)+len(bound) > 0 {
 		e.warn("these programs will stop answering on the VIPs").list(slices.Concat(bound, everywhere)).fix(setAccept + commitFirst)
 	}
 	if daemons := e.saved.Owned.SyncDaemons; len(daemons) > 0 && e.plan.Gateway != nil && e.plan.Gateway.SyncInterface == "" && e.anyBackend(isSyncable) {
@@ -74,11 +74,7 @@ var byteOrderMark = regexp.MustCompile(`^(efbbbf|fffe|feff)`)
 
 // Gateways that differ in the password both become master.
 func (e *exam) checkPasswordMarks() {
-	var files []string
-	for _, router := range e.plan.Routers {
-		files = append(files, router.PasswordFile)
-	}
-	for _, file := range distinct(files) {
+	for _, file := range e.passwordFiles() {
 		if vrrp.CheckPassword(e.PasswordDir, file) != nil {
 			continue
 		}

@@ -26,7 +26,7 @@ func (e *exam) checkVIPs(ctx context.Context) {
 
 // checkUnmanagedVIPs only warns, since another program may hold the address on another host for now.
 func (e *exam) checkUnmanagedVIPs() {
-	seen := managedIPs(e.plan)
+	seen := model.IPs(e.plan.Announced())
 	var absent, commands []string
 	for _, service := range e.plan.Services {
 		ip := service.Frontend.Address.Addr()
@@ -45,7 +45,7 @@ func (e *exam) checkUnmanagedVIPs() {
 	finding := e.warn("IPVS sees only packets for a local address, and the agent does not announce %s that this host lacks", prose.Count(len(absent), "VIP")).
 		list(absent).fix(`use a pool that announces by "vrrp" or "static" or, if no other host answers for the address, add it yourself`)
 	if len(finding.Details) == len(absent) {
-		finding.run(inTurn(commands...))
+		finding.run(andThen(commands...))
 	}
 }
 
@@ -63,18 +63,18 @@ func (n *network) linkOn(ip netip.Addr) string {
 
 func (e *exam) checkImmovableVIPs(ctx context.Context) {
 	// Those of a keepalived that still runs are the matter of its own check.
-	var excused []netip.Addr
+	var ignored []netip.Addr
 	for _, daemon := range keepalived.Running() {
-		excused = append(excused, daemon.Addresses...)
+		ignored = append(ignored, daemon.Addresses...)
 	}
 	// The agent turns its own static VIP into a lease.
 	for _, address := range e.saved.Owned.Addresses {
-		excused = append(excused, address.IP)
+		ignored = append(ignored, address.IP)
 	}
 	for _, router := range e.plan.Routers {
 		for _, vip := range router.VIPs {
 			for _, held := range e.network.addresses[vip.IP] {
-				if len(router.Peers) > 0 && held.permanent && !slices.Contains(excused, vip.IP) {
+				if len(router.Peers) > 0 && held.permanent && !slices.Contains(ignored, vip.IP) {
 					e.checkPermanentVIP(ctx, held, e.network.linkOr(e.plan, vip.Interface))
 				}
 			}

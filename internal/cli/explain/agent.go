@@ -1,12 +1,10 @@
 package explain
 
 import (
-	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/internal/status"
@@ -60,10 +58,6 @@ func (l live) add(kind, format string, args ...any) {
 	l.agent.Differences = append(l.agent.Differences, Difference{kind, l.frontend, l.backend, fmt.Sprintf(format, args...)})
 }
 
-func (l live) since(then time.Time) time.Duration {
-	return max(0, l.Time.Sub(then)).Round(time.Second)
-}
-
 func because(reason string) string {
 	if reason == "" {
 		return ""
@@ -81,7 +75,10 @@ func commitName(c model.Commit) string {
 func (l live) addCommits(sameSources bool) {
 	if l.Applied == nil {
 		l.add("commit", "the agent has applied nothing yet")
-	} else if l.agent.Commit = l.Applied.Commit; !sameSources {
+		return
+	}
+	l.agent.Commit = l.Applied.Commit
+	if !sameSources {
 		l.add("commit", "the agent runs %s from %s, which is not what is explained here", commitName(*l.Applied), prose.List(l.Sources))
 	}
 }
@@ -105,7 +102,7 @@ func (l live) addDrift(frontends []string) {
 	if l.Drift == nil {
 		return
 	}
-	l.add("drift", "%s ago the agent found %s in the kernel that it had not made", l.since(l.Drift.Time), prose.Count(l.Drift.Count, "change"))
+	l.add("drift", "%s ago the agent found %s in the kernel that it had not made", l.Age(l.Drift.Time), prose.Count(l.Drift.Count, "change"))
 	for _, frontend := range frontends {
 		// Port 80 must not match port 8080.
 		mentions := regexp.MustCompile(frontend + `($|\D)`)
@@ -144,7 +141,8 @@ func (l live) addFrontend(s subject, planned Frontend) {
 		l.add("drain", "%s is removed, and stays for its %s", leaving.Address, prose.Count(int(leaving.Connections), "open connection"))
 	}
 	for _, backend := range planned.Backends {
-		if l.backend = backend.Name; expected[backend.Name].Weight != nil {
+		if expected[backend.Name].Weight != nil {
+			l.backend = backend.Name
 			l.add("plan", "it is not in the plan that the agent runs")
 		}
 	}
@@ -158,7 +156,7 @@ func (l live) addBackend(service string, running status.Backend, planned Backend
 		l.add("plan", "it has weight %d in the plan that the agent runs", running.Weight)
 	}
 	if h := running.Health; h != nil && h.State != model.Up {
-		l.add("health", "its health has been %s for %s%s", h.State, l.since(h.Since), because(h.LastError))
+		l.add("health", "its health has been %s for %s%s", h.State, l.Age(h.Since), because(h.LastError))
 	}
 	if running.Drained {
 		i := slices.IndexFunc(l.Drains, func(d model.Drain) bool {
@@ -167,7 +165,7 @@ func (l live) addBackend(service string, running status.Backend, planned Backend
 		if i < 0 {
 			l.add("drain", "an operator drained it")
 		} else {
-			l.add("drain", "an operator drained it %s ago%s", l.since(l.Drains[i].Since), because(l.Drains[i].Reason))
+			l.add("drain", "an operator drained it %s ago%s", l.Age(l.Drains[i].Since), because(l.Drains[i].Reason))
 		}
 	}
 	if running.Fallback && running.Serving && planned.Absent == isFallback {
@@ -180,7 +178,7 @@ func (l live) addRouters(s subject) {
 		if !slices.Contains(router.Services, s.name()) {
 			continue
 		}
-		if problem := cmp.Or(router.Fault, router.VIPError); problem != "" {
+		if code, problem := router.Trouble(); code == status.RouterFault {
 			l.add("vrrp", "%s vrid %d does not hold its VIPs: %s", router.Family, router.VRID, problem)
 		} else if router.Role != model.Master {
 			l.add("vrrp", "this host is a backup for %s vrid %d, so it does not hold the VIPs", router.Family, router.VRID)

@@ -8,14 +8,12 @@ import (
 	"strings"
 
 	"github.com/vipsmith/vipsmith/alloc"
+	"github.com/vipsmith/vipsmith/internal/cli/slicesx"
 	"github.com/vipsmith/vipsmith/topology"
 )
 
 func listOf[T any](items []T, nameOf func(T) string) string {
-	quoted := make([]string, len(items))
-	for i, item := range items {
-		quoted[i] = strconv.Quote(nameOf(item))
-	}
+	quoted := slicesx.Map(items, func(item T) string { return strconv.Quote(nameOf(item)) })
 	return "[" + strings.Join(quoted, ", ") + "]"
 }
 

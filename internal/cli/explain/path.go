@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/vipsmith/vipsmith/internal/cli/slicesx"
 )
 
 // path is a list of field names.
@@ -20,11 +22,7 @@ func quoteName(name string) string {
 }
 
 func (p path) String() string {
-	names := make([]string, len(p))
-	for i, name := range p {
-		names[i] = quoteName(name)
-	}
-	return strings.Join(names, ".")
+	return strings.Join(slicesx.Map(p, quoteName), ".")
 }
 
 func (p path) with(names ...string) path {
@@ -51,11 +49,11 @@ func cutName(text, name string) (rest string, found bool) {
 // follow returns how many of the path's names the text starts with, and the rest of the text.
 func (p path) follow(text string) (depth int, rest string) {
 	for depth < len(p) && text != "" {
-		var found bool
-		if text, found = cutName(text, p[depth]); !found {
+		after, found := cutName(text, p[depth])
+		if !found {
 			break
 		}
-		depth++
+		depth, text = depth+1, after
 	}
 	return depth, text
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/vipsmith/vipsmith/internal/cli/slicesx"
 	"github.com/vipsmith/vipsmith/internal/text/spell"
 	"github.com/vipsmith/vipsmith/render"
 	"github.com/vipsmith/vipsmith/topology"
@@ -78,11 +79,7 @@ func (e *explainer) byPath(target string) []subject {
 		if rest, found := cutName(target, collection); found && rest != "" {
 			return e.inCollection(collection, rest)
 		} else if found {
-			all := []subject{}
-			for _, name := range e.namesIn(collection) {
-				all = append(all, subject{path: path{collection, name}})
-			}
-			return all
+			return slicesx.Map(e.namesIn(collection), func(name string) subject { return subject{path: path{collection, name}} })
 		}
 	}
 	return nil
@@ -93,13 +90,15 @@ func (e *explainer) namesIn(collection string) []string {
 	return fieldNames(e.root.Field(collection))
 }
 
-func fieldNames(node *topology.Node) []string {
-	if node == nil {
-		return nil
-	}
-	var names []string
-	for _, field := range slices.Concat(node.Children, node.Removals) {
-		names = append(names, field.Name)
+// fieldNames takes nodes that may be nil.
+func fieldNames(nodes ...*topology.Node) (names []string) {
+	for _, node := range nodes {
+		if node == nil {
+			continue
+		}
+		for _, field := range slices.Concat(node.Children, node.Removals) {
+			names = append(names, field.Name)
+		}
 	}
 	slices.Sort(names)
 	return slices.Compact(names)

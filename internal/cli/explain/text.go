@@ -6,8 +6,8 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
+	"github.com/vipsmith/vipsmith/internal/status"
 	"github.com/vipsmith/vipsmith/internal/text/prose"
 )
 
@@ -38,29 +38,16 @@ func parenthesized(text string) string {
 	return " (" + text + ")"
 }
 
-type printer struct{ *tabwriter.Writer }
+type printer struct{ status.Table }
 
-func (p printer) row(cells ...string) {
-	for i := range cells {
-		cells[i] = prose.Printable(cells[i])
-	}
-	fmt.Fprintln(p, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
-}
-
-func (p printer) heading(text string) {
-	p.row()
-	p.row(text)
-}
-
-// WriteText prints the report for a person.
 func (r *Report) WriteText(w io.Writer) error {
-	p := printer{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)}
+	p := printer{status.NewTable(w)}
 	if len(r.Objects) == 0 {
-		p.row("the topology has no " + r.Target)
+		p.Row("the topology has no " + r.Target)
 	}
 	for i, o := range r.Objects {
 		if i > 0 {
-			p.row()
+			p.Row()
 		}
 		p.object(o, r.Host)
 	}
@@ -72,24 +59,24 @@ func (r *Report) WriteText(w io.Writer) error {
 
 func (p printer) object(o *Object, host string) {
 	if host == "" {
-		p.row(o.Path)
+		p.Row(o.Path)
 	} else {
-		p.row(o.Path + ", as host " + host + " sees it")
+		p.Row(o.Path + ", as host " + host + " sees it")
 	}
 	for _, note := range o.Notes {
-		p.row("  note: " + note)
+		p.Row("  note: " + note)
 	}
 	p.values(o.Values)
 	for _, pool := range o.Pools {
-		p.heading("in pool " + pool.Pool)
+		p.Section("in pool " + pool.Pool)
 		p.values(pool.Values)
 	}
 	for _, group := range o.Hosts {
-		p.heading("on " + cmp.Or(prose.List(group.Hosts), "any host"))
+		p.Section("on " + cmp.Or(prose.List(group.Hosts), "any host"))
 		for _, frontend := range group.Frontends {
-			p.row("  " + frontend.Frontend + parenthesized(frontend.Port) + because(frontend.Note))
+			p.Row("  " + frontend.Frontend + parenthesized(frontend.Port) + because(frontend.Note))
 			for _, backend := range frontend.Backends {
-				p.row("    "+quoteName(backend.Name), backend.describe())
+				p.Row("    "+quoteName(backend.Name), backend.describe())
 			}
 		}
 	}
@@ -110,21 +97,19 @@ func (p printer) values(values []Value) {
 
 // value gives a long one a line of its own, so that it does not widen every row.
 func (p printer) value(label string, v Value) {
-	const widest = 48
-	if len(v.Value) <= widest {
-		p.row(label, v.Value, v.describe())
+	const maxWidth = 48
+	if len(v.Value) <= maxWidth {
+		p.Row(label, v.Value, v.describe())
 		return
 	}
-	p.row(label, v.Value)
-	p.row("", "", v.describe())
+	p.Row(label, v.Value)
+	p.Row("", "", v.describe())
 }
 
 func (b Backend) describe() string {
-	var parts []string
-	if b.Absent != "" {
-		parts = append(parts, "absent: "+b.Reason)
-	} else {
-		parts = append(parts, fmt.Sprintf("%s by %s, weight %d", b.Destination, b.Method, *b.Weight), b.Reason)
+	parts := []string{"absent: " + b.Reason}
+	if b.Absent == "" {
+		parts = []string{fmt.Sprintf("%s by %s, weight %d", b.Destination, b.Method, *b.Weight), b.Reason}
 	}
 	if b.Route != nil {
 		parts = append(parts, fmt.Sprintf("route %s at %s", quoteName(b.Route.Name), b.Route.place()))
@@ -133,15 +118,15 @@ func (b Backend) describe() string {
 }
 
 func (p printer) agent(agent *Agent, host string) {
-	p.heading("the agent on " + host)
+	p.Section("the agent on " + host)
 	if len(agent.Differences) == 0 {
-		p.row("  runs these documents, and knows of no difference in the kernel")
+		p.Row("  runs these documents, and knows of no difference in the kernel")
 	}
 	for _, d := range agent.Differences {
 		about := d.Frontend
 		if d.Backend != "" {
 			about += ", backend " + quoteName(d.Backend)
 		}
-		p.row("  "+d.Kind, strings.TrimPrefix(about+": "+d.Message, ": "))
+		p.Row("  "+d.Kind, strings.TrimPrefix(about+": "+d.Message, ": "))
 	}
 }

@@ -49,7 +49,7 @@ type Backend struct {
 	Route       *Route          `json:"route,omitzero"`
 }
 
-// Route is the route that applied to a backend.
+// Route is the one that applied to a backend.
 type Route struct {
 	Name string `json:"name"`
 	Origin

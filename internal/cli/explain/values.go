@@ -1,10 +1,12 @@
 package explain
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/vipsmith/vipsmith/internal/cli/slicesx"
 	"github.com/vipsmith/vipsmith/topology"
 )
 
@@ -22,7 +24,6 @@ const (
 	replaced = "replaced"
 )
 
-// Origin is where a value comes from.
 type Origin struct {
 	From  string `json:"from"`
 	Layer string `json:"layer,omitzero"`
@@ -67,11 +68,7 @@ func textOf(node *topology.Node) string {
 	case topology.String:
 		return strconv.Quote(node.Text)
 	case topology.List:
-		elements := make([]string, len(node.Children))
-		for i, element := range node.Children {
-			elements[i] = textOf(element)
-		}
-		return "[" + strings.Join(elements, ", ") + "]"
+		return "[" + strings.Join(slicesx.Map(node.Children, textOf), ", ") + "]"
 	case topology.Struct:
 		return "{}"
 	default:
@@ -87,11 +84,7 @@ func removalsOf(parent *topology.Node, name string) []*topology.Node {
 }
 
 func removalAt(at path, removal *topology.Node) Value {
-	marker := removal
-	if own := removal.Field("remove"); own != nil {
-		marker = own
-	}
-	value := newValue(at, removed, originOf(marker))
+	value := newValue(at, removed, originOf(cmp.Or(removal.Field("remove"), removal)))
 	value.Overrode = discarded(at, removal.Overrode, nil)
 	return value
 }
@@ -163,12 +156,11 @@ func (l *lister) listFields(at path, set, filled *topology.Node) {
 		value.Overrode = discarded(at, set.Overrode, set)
 		l.values = append(l.values, value)
 	}
-	names := append(fieldNames(set), fieldNames(filled)...)
-	slices.Sort(names)
+	names := fieldNames(set, filled)
 	if len(names) == 0 && set != nil && len(at) > 0 {
 		l.values = append(l.values, newValue(at, textOf(set), originOf(set)))
 	}
-	for _, name := range slices.Compact(names) {
+	for _, name := range names {
 		if l.isService && len(at) == 0 && name == "perPool" {
 			continue
 		}

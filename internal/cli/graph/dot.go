@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/vipsmith/vipsmith/internal/cli/slicesx"
 	"github.com/vipsmith/vipsmith/internal/text/prose"
 )
 
@@ -42,9 +43,6 @@ func (g *Graph) DOT() string {
 var dotEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "&", "&amp;")
 
 func dotLabel(lines ...string) string {
-	escaped := make([]string, len(lines))
-	for i, line := range lines {
-		escaped[i] = dotEscapes.Replace(prose.Printable(line))
-	}
+	escaped := slicesx.Map(lines, func(line string) string { return dotEscapes.Replace(prose.Printable(line)) })
 	return `"` + strings.Join(escaped, `\n`) + `"`
 }

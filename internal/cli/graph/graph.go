@@ -7,11 +7,17 @@ import (
 	"net/netip"
 	"slices"
 
+	"go4.org/netipx"
+
 	"github.com/vipsmith/vipsmith/alloc"
+	"github.com/vipsmith/vipsmith/internal/cli/slicesx"
 	"github.com/vipsmith/vipsmith/internal/text/prose"
 	"github.com/vipsmith/vipsmith/internal/text/spell"
 	"github.com/vipsmith/vipsmith/topology"
 )
+
+// maxLines is the longest list that a label shows.
+const maxLines = 4
 
 // Options choose what is drawn.
 type Options struct {
@@ -107,10 +113,7 @@ func New(t *topology.Topology, values *alloc.Assignment, options Options) (*Grap
 }
 
 func checkNames(t *topology.Topology, wanted []string) error {
-	var known []string
-	for _, c := range t.Clusters {
-		known = append(known, c.Name)
-	}
+	known := slicesx.Map(t.Clusters, func(c *topology.Cluster) string { return c.Name })
 	for _, name := range wanted {
 		if slices.Contains(known, name) {
 			continue
@@ -163,11 +166,8 @@ func (b *builder) addPool(pool *topology.Pool) {
 	if !b.draws(pool.Cluster) && len(gateways) == 0 {
 		return
 	}
-	var ranges []string
-	for _, r := range pool.Addresses.Ranges() {
-		ranges = append(ranges, r.From().String()+".."+r.To().String())
-	}
-	id := b.node(b.box(pool.Cluster), poolNode, pool.Name, "", append(firstFew(ranges), "announce "+string(pool.Announce))...)
+	ranges := slicesx.Map(pool.Addresses.Ranges(), func(r netipx.IPRange) string { return r.From().String() + ".." + r.To().String() })
+	id := b.node(b.box(pool.Cluster), poolNode, pool.Name, "", append(slicesx.Abridge(ranges, maxLines), "announce "+string(pool.Announce))...)
 	for _, gateway := range gateways {
 		b.link(b.gateway(gateway), id)
 	}
@@ -187,17 +187,14 @@ func (b *builder) addService(service *topology.Service) {
 	if len(origins) == 0 {
 		return
 	}
-	var frontends []string
-	for _, port := range service.Ports {
-		frontends = append(frontends, fmt.Sprintf("%s %d", port.Protocol, port.Port))
-	}
+	frontends := slicesx.Map(service.Ports, func(port topology.Port) string { return fmt.Sprintf("%s %d", port.Protocol, port.Port) })
 	if service.Mark != 0 {
 		frontends = append(frontends, fmt.Sprint("fwmark ", service.Mark))
 	}
 	// A service whose ports differ in some pool is drawn once for each variant.
-	id := b.node(&b.loose, serviceNode, service.Name, fmt.Sprint(frontends), firstFew(frontends)...)
+	id := b.node(&b.loose, serviceNode, service.Name, fmt.Sprint(frontends), slicesx.Abridge(frontends, maxLines)...)
 	for _, origin := range origins {
-		b.link(origin, id, b.holdings(service)...)
+		b.link(origin, id, b.vipLabels(service)...)
 	}
 	if !b.options.Backends {
 		return
@@ -211,12 +208,12 @@ func (b *builder) addService(service *topology.Service) {
 }
 
 // originsOf returns the drawn nodes on which a service runs.
-func (b *builder) originsOf(service *topology.Service) (ids []string) {
+func (b *builder) originsOf(service *topology.Service) []string {
 	if service.Pool != nil {
 		if id := b.ids[identity{kind: poolNode, name: service.Pool.Name}]; id != "" {
-			ids = append(ids, id)
+			return []string{id}
 		}
-		return ids
+		return nil
 	}
 	if len(b.topology.Gateways) == 0 {
 		return []string{b.node(&b.loose, remarkNode, "any host", "")}
@@ -225,18 +222,12 @@ func (b *builder) originsOf(service *topology.Service) (ids []string) {
 	if len(service.Gateways) == len(b.topology.Gateways) && len(service.Gateways) > maxLines {
 		return []string{b.node(&b.loose, remarkNode, "every gateway", "")}
 	}
-	for _, gateway := range b.drawn(service.Gateways) {
-		ids = append(ids, b.gateway(gateway))
-	}
-	return ids
+	return slicesx.Map(b.drawn(service.Gateways), b.gateway)
 }
 
-func (b *builder) holdings(service *topology.Service) []string {
-	var lines []string
-	for _, vip := range b.values.VIPs(service) {
-		lines = append(lines, vip.String()+b.vridOf(service, vip))
-	}
-	lines = firstFew(lines)
+func (b *builder) vipLabels(service *topology.Service) []string {
+	lines := slicesx.Map(b.values.VIPs(service), func(vip netip.Addr) string { return vip.String() + b.vridOf(service, vip) })
+	lines = slicesx.Abridge(lines, maxLines)
 	if pool := service.Pool; pool != nil && len(service.Gateways) < len(pool.Gateways) {
 		lines = append(lines, fmt.Sprintf("on %d of %s", len(service.Gateways), prose.Count(len(pool.Gateways), "gateway")))
 	}
@@ -250,13 +241,4 @@ func (b *builder) vridOf(service *topology.Service, vip netip.Addr) string {
 		}
 	}
 	return ""
-}
-
-const maxLines = 4
-
-func firstFew(lines []string) []string {
-	if len(lines) <= maxLines {
-		return lines
-	}
-	return append(lines[:maxLines-1:maxLines-1], fmt.Sprintf("and %d more", len(lines)-maxLines+1))
 }

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -66,8 +67,8 @@ func removeStale(root string, current map[string]bool) (removed int, err error) 
 				continue
 			}
 			// The first file goes last, as it vouches for the others.
-			for i := len(k.files) - 1; i >= 0; i-- {
-				if err := os.Remove(filepath.Join(root, dir, k.files[i])); err == nil {
+			for _, file := range slices.Backward(k.files) {
+				if err := os.Remove(filepath.Join(root, dir, file)); err == nil {
 					removed++
 				} else if !errors.Is(err, fs.ErrNotExist) {
 					return removed, err

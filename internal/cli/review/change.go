@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/vipsmith/vipsmith/internal/cli/slicesx"
 )
 
 // The actions of a change.
@@ -125,11 +127,16 @@ func flatten(fields map[string]string, prefix string, tree map[string]any) {
 		case map[string]any:
 			flatten(fields, prefix+name+".", value)
 		case []any:
-			fields[prefix+name] = strings.Join(names(value, listElement), ", ")
+			fields[prefix+name] = join(value, listElement)
 		default:
 			fields[prefix+name] = fmt.Sprint(value)
 		}
 	}
+}
+
+// join words a list as the value of one field.
+func join[T any](items []T, word func(T) string) string {
+	return strings.Join(slicesx.Map(items, word), ", ")
 }
 
 // listElement keeps ["a, b"] apart from ["a", "b"].

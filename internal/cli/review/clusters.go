@@ -3,11 +3,11 @@ package review
 import (
 	"fmt"
 	"net/netip"
-	"strings"
 
 	"go4.org/netipx"
 
 	"github.com/vipsmith/vipsmith/alloc"
+	"github.com/vipsmith/vipsmith/internal/cli/slicesx"
 	"github.com/vipsmith/vipsmith/internal/compile"
 	"github.com/vipsmith/vipsmith/render"
 	"github.com/vipsmith/vipsmith/topology"
@@ -32,8 +32,8 @@ func clustersOf(fleet *compile.Fleet, members gateways) []object {
 	for _, pool := range fleet.Topology.Pools {
 		pools[pool.Cluster] = append(pools[pool.Cluster], poolObject(pool, fleet.Values))
 	}
-	return objectsOf(fleet.Topology.Clusters, func(cluster *topology.Cluster) object {
-		fields := map[string]string{"neighbors": strings.Join(names(cluster.Neighbors, clusterName), ", ")}
+	return slicesx.Map(fleet.Topology.Clusters, func(cluster *topology.Cluster) object {
+		fields := map[string]string{"neighbors": join(cluster.Neighbors, func(c *topology.Cluster) string { return c.Name })}
 		if configMap := render.Neighbors(cluster); configMap != nil {
 			fields["context"], fields["configMap"] = cluster.Context, configMap.Namespace+"/"+configMap.Name
 			for key, value := range configMap.Data {
@@ -48,10 +48,10 @@ func poolObject(pool *topology.Pool, values *alloc.Assignment) object {
 	fields := map[string]string{
 		"segment":   pool.Segment,
 		"announce":  string(pool.Announce),
-		"addresses": strings.Join(names(pool.Addresses.Ranges(), inclusiveRange), ", "),
+		"addresses": join(pool.Addresses.Ranges(), inclusiveRange),
 	}
-	services := objectsOf(pool.Services, func(service *topology.Service) object {
-		held := map[string]string{"vips": strings.Join(names(values.VIPs(service), netip.Addr.String), ", ")}
+	services := slicesx.Map(pool.Services, func(service *topology.Service) object {
+		held := map[string]string{"vips": join(values.VIPs(service), netip.Addr.String)}
 		for _, router := range values.RoutersOf(service) {
 			held["vrid."+string(router.Family)] = fmt.Sprint(router.VRID)
 		}

@@ -1,12 +1,14 @@
 package review
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"reflect"
 	"slices"
 	"strings"
 
+	"github.com/vipsmith/vipsmith/internal/cli/slicesx"
 	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/render"
 )
@@ -34,7 +36,7 @@ func (d *serviceDiffer) diff(before, after []*render.Service) []Change {
 				now = append(now, current)
 			}
 		}
-		d.before, d.after, d.changes = before, after, diff(objectsOf(then, d.service), objectsOf(now, d.service))
+		d.before, d.after, d.changes = before, after, diff(slicesx.Map(then, d.service), slicesx.Map(now, d.service))
 	}
 	return d.changes
 }
@@ -60,14 +62,6 @@ func withoutEqual[T any, K comparable](before, after []T, keyOf func(*T) K) (the
 	return then, now
 }
 
-func objectsOf[T any](items []T, describe func(T) object) []object {
-	objects := make([]object, len(items))
-	for i, item := range items {
-		objects[i] = describe(item)
-	}
-	return objects
-}
-
 func (d *serviceDiffer) service(service *render.Service) object {
 	bare := *service
 	bare.Backends = nil
@@ -80,7 +74,7 @@ func (d *serviceDiffer) service(service *render.Service) object {
 	}
 	fields["schedulerFlags"] = strings.Join(flags, ", ")
 	frontend := service.Frontend.String()
-	return object{kind: "service", name: service.Name, at: frontend, key: frontend, fields: fields, parts: objectsOf(service.Backends, d.backend)}
+	return object{kind: "service", name: service.Name, at: frontend, key: frontend, fields: fields, parts: slicesx.Map(service.Backends, d.backend)}
 }
 
 func (d *serviceDiffer) backend(backend render.Backend) object {
@@ -95,8 +89,8 @@ func (d *serviceDiffer) backend(backend render.Backend) object {
 func diffVIPs(before, after *render.HostPlan) []Change {
 	then, now := withoutEqual(before.Routers, after.Routers, routerKey)
 	return slices.Concat(
-		diff(objectsOf(before.Addresses, addressObject), objectsOf(after.Addresses, addressObject)),
-		diff(objectsOf(before.Open, openObject), objectsOf(after.Open, openObject)),
+		diff(slicesx.Map(before.Addresses, addressObject), slicesx.Map(after.Addresses, addressObject)),
+		diff(slicesx.Map(before.Open, openObject), slicesx.Map(after.Open, openObject)),
 		diff(routerObjects(before.Host, then), routerObjects(after.Host, now)),
 	)
 }
@@ -116,19 +110,15 @@ func routerKey(router *render.Router) string {
 
 // routerObjects lists a host among the members, so that a router reads the same on each of them.
 func routerObjects(host string, routers []*render.Router) []object {
-	return objectsOf(routers, func(router *render.Router) object {
-		members := append(names(router.Peers, func(peer render.Peer) string {
-			if peer.Gateway == "" {
-				return peer.Address.String()
-			}
-			return peer.Gateway
-		}), host)
+	return slicesx.Map(routers, func(router *render.Router) object {
+		members := slicesx.Map(router.Peers, func(peer render.Peer) string { return cmp.Or(peer.Gateway, peer.Address.String()) })
+		members = append(members, host)
 		slices.Sort(members)
 		fields := fieldsOf(router, "vrid", "family", "pool", "vips", "peers")
 		fields["members"] = strings.Join(members, ", ")
-		fields["vips"] = strings.Join(names(router.VIPs, func(vip render.Address) string {
+		fields["vips"] = join(router.VIPs, func(vip render.Address) string {
 			return strings.TrimSuffix(vip.IP.String()+" on "+vip.Interface, " on ")
-		}), ", ")
+		})
 		return object{kind: "vrid", name: fmt.Sprint(router.VRID), at: fmt.Sprintf("%s in pool %s", router.Family, router.Pool), key: routerKey(router), fields: fields}
 	})
 }

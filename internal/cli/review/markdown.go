@@ -13,9 +13,9 @@ const (
 	// GitHub refuses a comment of more than 65,536 characters. The rest is for
 	// the closing lines, and for what a workflow adds.
 	markdownBudget = 60_000
-	// leastShare keeps a section worth reading when there are very many.
-	leastShare  = 2_000
-	longestLine = 500
+	// minShare keeps a section worth reading when there are very many.
+	minShare      = 2_000
+	maxLineLength = 500
 )
 
 // WriteMarkdown prints the report for a pull request, cut to fit one comment.
@@ -29,12 +29,12 @@ func (r *Report) WriteMarkdown(w io.Writer) error {
 	sections := r.sections()
 	for i, s := range sections {
 		left := markdownBudget - out.Len()
-		if left < leastShare {
+		if left < minShare {
 			fmt.Fprintf(&out, "\nLeft out: %s of hosts.\n", prose.Count(len(sections)-i, "more group"))
 			whole = false
 			break
 		}
-		whole = s.writeMarkdown(&out, max(leastShare, left/(len(sections)-i))) && whole
+		whole = s.writeMarkdown(&out, max(minShare, left/(len(sections)-i))) && whole
 	}
 	if !whole {
 		out.WriteString("\nThis is cut to fit a comment. Run `vipsmith plan` for all of it.\n")
@@ -52,7 +52,7 @@ func (r *Report) writeRisks(out *strings.Builder) bool {
 	leftOut := 0
 	for _, risk := range r.Risks {
 		// A flood of one kind must not hide the others.
-		if ofKind[risk.Kind] > markdownBudget/2/len(gravestFirst) {
+		if ofKind[risk.Kind] > markdownBudget/2/len(kindsBySeverity) {
 			leftOut++
 			continue
 		}
@@ -82,23 +82,23 @@ func (s section) writeMarkdown(out *strings.Builder, budget int) bool {
 	fmt.Fprintf(out, "\n### %s\n\n```diff\n", escaped(s.title))
 	defer out.WriteString("```\n")
 	lines, whole := appendLines(nil, s.changes, ""), true
-	for i, l := range lines {
-		text := shortened(l.text)
+	for i, line := range lines {
+		text := shortened(line)
 		if out.Len()+len(text) > end {
 			fmt.Fprintf(out, "# and %s\n", prose.Count(len(lines)-i, "more line"))
 			return false
 		}
-		whole = whole && text == l.text
+		whole = whole && text == line
 		out.WriteString(text + "\n")
 	}
 	return whole
 }
 
 func shortened(text string) string {
-	if len(text) <= longestLine {
+	if len(text) <= maxLineLength {
 		return text
 	}
-	return strings.ToValidUTF8(text[:longestLine], "") + "..."
+	return strings.ToValidUTF8(text[:maxLineLength], "") + "..."
 }
 
 var markup = regexp.MustCompile("[\\\\`*_\\[\\]<>&~|$#@]")

@@ -11,7 +11,6 @@ import (
 	"github.com/vipsmith/vipsmith/alloc"
 	"github.com/vipsmith/vipsmith/internal/compile"
 	"github.com/vipsmith/vipsmith/render"
-	"github.com/vipsmith/vipsmith/topology"
 )
 
 const formatVersion = 1
@@ -67,11 +66,11 @@ func Compare(base Base, after *compile.Fleet, guard Guard) *Report {
 		groups:   map[[sha256.Size]byte]int{},
 		guard:    guard,
 		services: serviceDiffer{backends: map[render.Backend]object{}},
-		risks:    risks{byMessage: map[string]*Risk{}},
+		risks:    risks{},
 	}
 	c.risks.addMoves(base.Values, after.Values)
 	oldGateways, newGateways := gateways{}, gateways{}
-	for _, host := range slices.Sorted(maps.Keys(hostsOf(base.Fleet, after))) {
+	for _, host := range hostsOf(base.Fleet, after) {
 		then, now := planOf(base.Fleet, host), planOf(after, host)
 		if now != nil && now.Gateway == nil && host != anyHost {
 			// An agent does not take the loss of every gateway for a plan.
@@ -88,20 +87,20 @@ func Compare(base Base, after *compile.Fleet, guard Guard) *Report {
 	return r
 }
 
-func hostsOf(fleets ...*compile.Fleet) map[string]bool {
-	hosts := map[string]bool{}
+func hostsOf(fleets ...*compile.Fleet) (hosts []string) {
 	for _, fleet := range fleets {
 		if fleet == nil {
 			continue
 		}
 		for _, gateway := range fleet.Topology.Gateways {
-			hosts[gateway.Name] = true
+			hosts = append(hosts, gateway.Name)
 		}
 		if len(fleet.Topology.Gateways) == 0 {
-			hosts[anyHost] = true
+			hosts = append(hosts, anyHost)
 		}
 	}
-	return hosts
+	slices.Sort(hosts)
+	return slices.Compact(hosts)
 }
 
 // planOf returns nil for a host that the fleet does not know.
@@ -134,7 +133,7 @@ func (c *comparison) compareHost(host string, then, now *render.HostPlan) {
 	}
 	c.report.AllHosts++
 	changes := slices.Concat(c.services.diff(then.Services, now.Services), diffVIPs(then, now))
-	if len(changes) > 0 || !sameGateway(then.Gateway, now.Gateway) {
+	if len(changes) > 0 || !maps.Equal(fieldsOf(then.Gateway), fieldsOf(now.Gateway)) {
 		c.report.ChangedHosts++
 	}
 	if len(changes) == 0 {
@@ -151,17 +150,3 @@ func (c *comparison) compareHost(host string, then, now *render.HostPlan) {
 	group := &c.report.Hosts[c.groups[key]]
 	group.Hosts = append(group.Hosts, host)
 }
-
-func sameGateway(a, b *render.Gateway) bool {
-	return maps.Equal(fieldsOf(a), fieldsOf(b))
-}
-
-func names[T any](items []T, nameOf func(T) string) []string {
-	all := make([]string, len(items))
-	for i, item := range items {
-		all[i] = nameOf(item)
-	}
-	return all
-}
-
-func clusterName(cluster *topology.Cluster) string { return cluster.Name }

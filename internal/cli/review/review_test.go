@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/vipsmith/vipsmith/internal/cli/slicesx"
 	"github.com/vipsmith/vipsmith/internal/compile"
 	"github.com/vipsmith/vipsmith/internal/testkit/fleettest"
 	"github.com/vipsmith/vipsmith/render"
@@ -44,7 +45,7 @@ func TestRisks(t *testing.T) {
 		"the first gateway":    {[]string{web}, []string{site, web}, []string{gatewayLeaves}},
 	} {
 		report := compare(fleetOf(t, test.before...), fleetOf(t, test.after...))
-		if got := names(report.Risks, func(r Risk) string { return r.Kind }); !slices.Equal(got, test.kinds) || !report.Changed {
+		if got := slicesx.Map(report.Risks, func(r Risk) string { return r.Kind }); !slices.Equal(got, test.kinds) || !report.Changed {
 			t.Errorf("%s: changed is %t, with the risks %v; want %v", name, report.Changed, report.Risks, test.kinds)
 		}
 	}
@@ -52,7 +53,7 @@ func TestRisks(t *testing.T) {
 
 func TestAMoveOnOneHostIsARisk(t *testing.T) {
 	plan := func(documents ...string) *render.HostPlan { return fleettest.Plan(t, "gw", documents...) }
-	found := risks{byMessage: map[string]*Risk{}}
+	found := risks{}
 	found.addHost("gw", plan(site, web), plan(site, web, `services: web: vip: "203.0.113.2"`), Guard{MaxRemoval: 50})
 	if got := found.sorted(); len(got) != 1 || got[0].Kind != move || !slices.Equal(got[0].Hosts, []string{"gw"}) {
 		t.Errorf("got %v", got)

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/vipsmith/vipsmith/alloc"
+	"github.com/vipsmith/vipsmith/internal/cli/slicesx"
 	"github.com/vipsmith/vipsmith/internal/host/guard"
 	"github.com/vipsmith/vipsmith/render"
 	"github.com/vipsmith/vipsmith/topology"
@@ -23,7 +24,7 @@ const (
 	fallbackOnly   = "fallback-only"
 )
 
-var gravestFirst = []string{noBackend, move, heldRemoval, allowedRemoval, gatewayLeaves, fallbackOnly}
+var kindsBySeverity = []string{noBackend, move, heldRemoval, allowedRemoval, gatewayLeaves, fallbackOnly}
 
 // Risk is something that a reviewer must not overlook.
 type Risk struct {
@@ -35,38 +36,33 @@ type Risk struct {
 	Hosts []string `json:"hosts,omitempty"`
 }
 
-// risks holds each risk once, however many hosts run it.
-type risks struct {
-	byMessage map[string]*Risk
-}
+// risks holds each risk once, by its message, however many hosts run it.
+type risks map[string]*Risk
 
-func (r *risks) add(risk Risk) {
-	switch known := r.byMessage[risk.Message]; {
+func (r risks) add(risk Risk) {
+	switch known := r[risk.Message]; {
 	case known == nil:
-		r.byMessage[risk.Message] = &risk
+		r[risk.Message] = &risk
 	case len(known.Hosts) > 0:
 		known.Hosts = slices.Compact(append(known.Hosts, risk.Hosts...))
 	}
 }
 
-func (r *risks) sorted() []Risk {
-	all := []Risk{}
-	for _, message := range slices.Sorted(maps.Keys(r.byMessage)) {
-		all = append(all, *r.byMessage[message])
-	}
+func (r risks) sorted() []Risk {
+	all := slicesx.Map(slices.Sorted(maps.Keys(r)), func(message string) Risk { return *r[message] })
 	slices.SortStableFunc(all, func(a, b Risk) int {
-		return cmp.Compare(slices.Index(gravestFirst, a.Kind), slices.Index(gravestFirst, b.Kind))
+		return cmp.Compare(slices.Index(kindsBySeverity, a.Kind), slices.Index(kindsBySeverity, b.Kind))
 	})
 	return all
 }
 
-func (r *risks) addMoves(before, after *alloc.Assignment) {
+func (r risks) addMoves(before, after *alloc.Assignment) {
 	for _, d := range alloc.CheckTransition(before, after, nil) {
 		r.add(Risk{Kind: move, Message: d.Message, Position: d.Position, Hint: `"vipsmith check --base" refuses this: ` + d.Hint})
 	}
 }
 
-func (r *risks) addDeparture(host string, last *render.HostPlan) {
+func (r risks) addDeparture(host string, last *render.HostPlan) {
 	risk := Risk{
 		Kind: gatewayLeaves, Hosts: []string{host},
 		Message: "the gateway leaves the topology, but keeps its last table and VIPs",
@@ -81,7 +77,7 @@ func (r *risks) addDeparture(host string, last *render.HostPlan) {
 	r.add(risk)
 }
 
-func (r *risks) addHost(host string, before, after *render.HostPlan, g Guard) {
+func (r risks) addHost(host string, before, after *render.HostPlan, g Guard) {
 	hosts := []string{host}
 	if summary := guard.ExcessiveRemoval(before, after, g.MaxRemoval); summary != "" && g.Lifted {
 		r.add(Risk{Kind: allowedRemoval, Hosts: hosts, Message: "an Allow-Removal trailer lets the commit past the removal guard: " + summary})
@@ -92,8 +88,8 @@ func (r *risks) addHost(host string, before, after *render.HostPlan, g Guard) {
 		})
 	}
 	earlier := make(map[render.Frontend]string, len(before.Services))
-	for i := range before.Services {
-		earlier[before.Services[i].Frontend] = shortage(before.Services[i])
+	for _, service := range before.Services {
+		earlier[service.Frontend] = shortage(service)
 	}
 	for _, service := range after.Services {
 		if kind := shortage(service); kind != "" && kind != earlier[service.Frontend] {
@@ -129,8 +125,8 @@ type serviceFamily struct {
 
 func poollessVIPs(plan *render.HostPlan) map[serviceFamily][]netip.Addr {
 	vips := map[serviceFamily][]netip.Addr{}
-	for i := range plan.Services {
-		if s := plan.Services[i]; s.Pool == "" && s.Frontend.Mark == 0 {
+	for _, s := range plan.Services {
+		if s.Pool == "" && s.Frontend.Mark == 0 {
 			key := serviceFamily{s.Name, s.Frontend.Family}
 			vips[key] = append(vips[key], s.Frontend.Address.Addr())
 		}
@@ -140,7 +136,7 @@ func poollessVIPs(plan *render.HostPlan) map[serviceFamily][]netip.Addr {
 
 // addLocalMoves finds what the lock cannot: a VIP that a host's own layer moves.
 // One that moves everywhere has the same message, and so is not added again.
-func (r *risks) addLocalMoves(host string, before, after map[serviceFamily][]netip.Addr) {
+func (r risks) addLocalMoves(host string, before, after map[serviceFamily][]netip.Addr) {
 	for key, now := range after {
 		lost, gained := firstMissing(before[key], now), firstMissing(now, before[key])
 		if lost.IsValid() && gained.IsValid() {
@@ -150,12 +146,10 @@ func (r *risks) addLocalMoves(host string, before, after map[serviceFamily][]net
 }
 
 func firstMissing(addresses, sorted []netip.Addr) netip.Addr {
-	i := slices.IndexFunc(addresses, func(address netip.Addr) bool {
-		_, found := slices.BinarySearchFunc(sorted, address, netip.Addr.Compare)
-		return !found
-	})
-	if i < 0 {
-		return netip.Addr{}
+	for _, address := range addresses {
+		if _, found := slices.BinarySearchFunc(sorted, address, netip.Addr.Compare); !found {
+			return address
+		}
 	}
-	return addresses[i]
+	return netip.Addr{}
 }

@@ -8,14 +8,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/vipsmith/vipsmith/internal/cli/slicesx"
 	"github.com/vipsmith/vipsmith/internal/text/prose"
 )
-
-// line is one line of a section. Its text is printable.
-type line struct {
-	action string
-	text   string
-}
 
 // section is the changes to the clusters, or to one group of hosts.
 type section struct {
@@ -43,18 +38,19 @@ func hostList(hosts []string) string {
 
 var marks = map[string]string{added: "+", changed: "~", removed: "-"}
 
-func appendLines(lines []line, changes []Change, indent string) []line {
+// appendLines starts each line with the mark of its action.
+func appendLines(lines []string, changes []Change, indent string) []string {
 	for _, c := range changes {
 		heading := strings.TrimSpace(fmt.Sprintf("%s %s %s", c.Kind, word(c.Name), c.At))
 		// The settings of a frontend or a backend that is gone help no reviewer.
 		if c.Action == added || (c.Action == removed && (c.At == "" || c.Kind == "vrid")) {
 			heading += inline(c.Fields)
 		}
-		lines = append(lines, line{c.Action, marks[c.Action] + " " + indent + heading})
+		lines = append(lines, marks[c.Action]+" "+indent+heading)
 		if c.Action == changed {
 			for _, f := range c.Fields {
 				text := fmt.Sprintf("~ %s  %s: %s -> %s", indent, f.Name, cmp.Or(f.Before, "(none)"), cmp.Or(f.After, "(none)"))
-				lines = append(lines, line{changed, prose.Printable(text)})
+				lines = append(lines, prose.Printable(text))
 			}
 		}
 		lines = appendLines(lines, c.Parts, indent+"  ")
@@ -66,7 +62,7 @@ func inline(fields []Field) string {
 	if len(fields) == 0 {
 		return ""
 	}
-	return ": " + strings.Join(names(fields, func(f Field) string { return f.Name + "=" + word(f.Before+f.After) }), " ")
+	return ": " + strings.Join(slicesx.Map(fields, func(f Field) string { return f.Name + "=" + word(f.Before+f.After) }), " ")
 }
 
 // word quotes text that could pass for more than one word, or for none.
@@ -98,13 +94,14 @@ const (
 	alarm = "1;31"
 )
 
-var colors = map[string]string{added: "32", changed: "33", removed: "31"}
+var colorOfMark = map[byte]string{'+': "32", '~': "33", '-': "31"}
 
 // WriteText prints the report for a terminal.
 func (r *Report) WriteText(w io.Writer, colored bool) error {
 	out := bufio.NewWriter(w)
 	say := func(style, text string) {
-		if text = prose.Printable(text); colored && style != "" {
+		text = prose.Printable(text)
+		if colored && style != "" {
 			text = "\x1b[" + style + "m" + text + "\x1b[0m"
 		}
 		fmt.Fprintln(out, text)
@@ -132,8 +129,8 @@ func (r *Report) WriteText(w io.Writer, colored bool) error {
 	for _, s := range r.sections() {
 		say("", "")
 		say(bold, s.title)
-		for _, l := range appendLines(nil, s.changes, "") {
-			say(colors[l.action], l.text)
+		for _, line := range appendLines(nil, s.changes, "") {
+			say(colorOfMark[line[0]], line)
 		}
 	}
 	say("", "")

@@ -41,15 +41,15 @@ func ReadTokens(path string) ([]string, error) {
 }
 
 // RequireToken lets a request pass if it has one of a file's tokens, as a bearer
-// token or as the password of any user. Other requests go to strangers.
-func RequireToken(path string, known, strangers http.Handler) http.Handler {
+// token or as the password of any user. Other requests go to the second handler.
+func RequireToken(path string, authorized, unauthorized http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// A file that cannot be read admits nobody.
 		tokens, _ := ReadTokens(path)
 		if isAmong(tokenOf(r), tokens) {
-			known.ServeHTTP(w, r)
+			authorized.ServeHTTP(w, r)
 		} else {
-			strangers.ServeHTTP(w, r)
+			unauthorized.ServeHTTP(w, r)
 		}
 	})
 }

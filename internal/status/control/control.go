@@ -96,13 +96,13 @@ func Serve(ctx context.Context, listener *net.UnixListener, handle func(context.
 }
 
 func answer(ctx context.Context, conn *net.UnixConn, handle func(context.Context, model.Request) Reply) {
-	const longestRequest = 1 << 20
+	const maxRequestSize = 1 << 20
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
 
 	var request model.Request
-	if err := json.NewDecoder(io.LimitReader(conn, longestRequest)).Decode(&request); err != nil {
+	if err := json.NewDecoder(io.LimitReader(conn, maxRequestSize)).Decode(&request); err != nil {
 		return
 	}
 	go func() {

@@ -102,8 +102,8 @@ func (c *Client) Admits(gateway *topology.Gateway) error {
 	return fmt.Errorf("%s would get the token in the clear: give an https:// --agent-url, or allow it with --insecure-http", u)
 }
 
-// largestSummary is many times what 255 routers of 255 VIPs take.
-const largestSummary = 32 << 20
+// maxSummarySize is many times what 255 routers of 255 VIPs take.
+const maxSummarySize = 32 << 20
 
 func (c *Client) ask(ctx context.Context, gateway *topology.Gateway, commit string) (*status.Summary, error) {
 	address := expand(c.options.URL, gateway) + "/summary"
@@ -122,7 +122,7 @@ func (c *Client) ask(ctx context.Context, gateway *topology.Gateway, commit stri
 		return nil, c.explain(err)
 	}
 	defer response.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(response.Body, largestSummary))
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxSummarySize))
 	switch {
 	case err != nil:
 		return nil, c.explain(err)

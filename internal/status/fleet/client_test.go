@@ -31,7 +31,7 @@ func TestGatewaysAreAskedSideBySide(t *testing.T) {
 		arrivals.Done()
 		arrivals.Wait()
 		fmt.Fprintf(w, `{"version": 1, "host": %q}`, strings.Split(r.URL.Path, "/")[1])
-	}).Take(t.Context())
+	}).Take(t.Context(), "")
 	for _, g := range report.Gateways {
 		if g.Summary == nil {
 			t.Errorf("%s: %s", g.Name, g.Error)
@@ -52,12 +52,12 @@ func TestAnswersThatAreNotTheAgentsAreNamed(t *testing.T) {
 		"HTTP status 404": http.NotFound,
 		"HTTP status 302": http.RedirectHandler("/elsewhere", http.StatusFound).ServeHTTP,
 	} {
-		if got := surveyOf(t, oneGateway, time.Minute, handler).Take(t.Context()).Gateways[0].Error; !strings.Contains(got, want) {
+		if got := surveyOf(t, oneGateway, time.Minute, handler).Take(t.Context(), "").Gateways[0].Error; !strings.Contains(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
 	hang := func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
-	if got := surveyOf(t, oneGateway, time.Millisecond, hang).Take(t.Context()).Gateways[0].Error; got != "no answer within --agent-timeout 1ms" {
+	if got := surveyOf(t, oneGateway, time.Millisecond, hang).Take(t.Context(), "").Gateways[0].Error; got != "no answer within --agent-timeout 1ms" {
 		t.Errorf("got %q", got)
 	}
 }
@@ -68,7 +68,7 @@ func TestTheTableKeepsAnAgentsTextAsText(t *testing.T) {
 			"applied": {"commit": "0123456789abcdef", "time": "2026-01-01T00:00:00Z"},
 			"rejected": {"commit": "\u001b[2J", "reason": "one\ntwo\r"},
 			"unhealthy": {"count": 500, "first": ["web/\ta", "web/b", "web/c", "web/d"]}}`)
-	}).Take(t.Context())
+	}).Take(t.Context(), "")
 	var text strings.Builder
 	if err := report.WriteText(&text); err != nil {
 		t.Fatal(err)

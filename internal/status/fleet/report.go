@@ -18,8 +18,7 @@ import (
 	"github.com/vipsmith/vipsmith/topology"
 )
 
-// Version is the format version of Report.
-const Version = 1
+const formatVersion = 1
 
 // Report is the fleet at one moment.
 type Report struct {
@@ -50,16 +49,14 @@ type Survey struct {
 	Asked []*topology.Gateway
 }
 
-// maxAtOnce stays under the 256 descriptors that macOS gives a process.
-const maxAtOnce = 200
+// maxConcurrent stays under the 256 descriptors that macOS gives a process.
+const maxConcurrent = 200
 
-// Take asks the gateways side by side.
-func (s Survey) Take(ctx context.Context) *Report { return s.take(ctx, "") }
-
-func (s Survey) take(ctx context.Context, commit string) *Report {
-	report := &Report{Version: Version, Commit: commit, Gateways: make([]Gateway, len(s.Asked))}
+// Take asks the gateways side by side, and about a commit if one is given.
+func (s Survey) Take(ctx context.Context, commit string) *Report {
+	report := &Report{Version: formatVersion, Commit: commit, Gateways: make([]Gateway, len(s.Asked))}
 	var askers errgroup.Group
-	askers.SetLimit(maxAtOnce)
+	askers.SetLimit(maxConcurrent)
 	for i, gateway := range s.Asked {
 		askers.Go(func() error {
 			g := Gateway{Name: gateway.Name, Cluster: gateway.Cluster, URL: expand(s.Client.options.URL, gateway)}
@@ -114,11 +111,8 @@ func (g Gateway) conditions() []status.Condition {
 func (r *Report) Faults() error {
 	var faulty []string
 	for _, g := range r.Gateways {
-		for _, c := range g.conditions() {
-			if c.Severity == status.Error {
-				faulty = append(faulty, g.Name)
-				break
-			}
+		if slices.ContainsFunc(g.conditions(), func(c status.Condition) bool { return c.Severity == status.Error }) {
+			faulty = append(faulty, g.Name)
 		}
 	}
 	var faults []string

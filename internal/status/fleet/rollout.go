@@ -13,7 +13,6 @@ import (
 // Progress says where a gateway stands with a commit.
 type Progress string
 
-// The stages.
 const (
 	// Done means that the kernel holds the commit or a descendant.
 	Done Progress = "done"
@@ -42,8 +41,8 @@ func hasPolled(s *status.Summary, since time.Time) bool {
 	return s.LastAttempt != nil && s.LastAttempt.Error == "" && s.LastAttempt.Time.After(since)
 }
 
-// roundGap is short beside an agent's interval between polls.
-const roundGap = time.Second
+// pollInterval is short beside an agent's interval between polls.
+const pollInterval = time.Second
 
 // Await asks until every gateway has the commit and each VIP has one master, or
 // until waiting cannot help. A timeout of zero never ends it, and none cuts a
@@ -51,7 +50,7 @@ const roundGap = time.Second
 func (s Survey) Await(ctx context.Context, commit string, timeout time.Duration, watch func(*Report)) (*Report, error) {
 	firstAnswers := map[string]time.Time{}
 	for started := time.Now(); ; {
-		report := s.take(ctx, commit)
+		report := s.Take(ctx, commit)
 		for i, g := range report.Gateways {
 			if g.Summary != nil && firstAnswers[g.Name].IsZero() {
 				firstAnswers[g.Name] = g.Summary.Time
@@ -59,19 +58,19 @@ func (s Survey) Await(ctx context.Context, commit string, timeout time.Duration,
 			report.Gateways[i].Progress = progressOf(g.Summary, firstAnswers[g.Name])
 		}
 		watch(report)
-		switch obstacles := joined(report.obstacles()); {
+		obstacles := joined(report.obstacles())
+		switch {
 		case obstacles == nil:
 			return report, nil
 		case len(report.At(Lagging)) == 0 && len(report.At(Refused)) > 0:
 			return report, fmt.Errorf("commit %s is not rolled out: %w", model.Commit{Commit: commit}.Short(), obstacles)
 		case timeout > 0 && time.Since(started) >= timeout:
 			return report, fmt.Errorf("gave up after --timeout %s: %w", timeout, obstacles)
-		default:
-			select {
-			case <-ctx.Done():
-				return report, fmt.Errorf("%w: %w", context.Cause(ctx), obstacles)
-			case <-time.After(roundGap):
-			}
+		}
+		select {
+		case <-ctx.Done():
+			return report, fmt.Errorf("%w: %w", context.Cause(ctx), obstacles)
+		case <-time.After(pollInterval):
 		}
 	}
 }

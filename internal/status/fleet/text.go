@@ -6,18 +6,14 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/vipsmith/vipsmith/internal/status"
 	"github.com/vipsmith/vipsmith/internal/text/prose"
 )
 
-// What a cell and a note show at most. The JSON has everything.
-const (
-	maxInCell = 3
-	maxLines  = 12
-)
+// maxLines is what a note shows at most. The JSON has everything.
+const maxLines = 12
 
 // WriteText prints one row for each gateway, and then the reasons behind the rows.
 func (r *Report) WriteText(w io.Writer) error {
@@ -27,14 +23,14 @@ func (r *Report) WriteText(w io.Writer) error {
 			held[master] = append(held[master], vip.Address.String())
 		}
 	}
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "GATEWAY\tCLUSTER\tCOMMIT\tAGE\tPOLLED\tSTATE\tMASTER OF\tUNHEALTHY")
+	table := status.NewTable(w)
+	table.Row("GATEWAY", "CLUSTER", "COMMIT", "AGE", "POLLED", "STATE", "MASTER OF", "UNHEALTHY")
 	for _, g := range r.Gateways {
-		cells := g.row(status.Names{Count: len(held[g.Name]), First: held[g.Name]})
+		cells := g.row(held[g.Name])
 		for i := range cells {
-			cells[i] = prose.Printable(cmp.Or(cells[i], "-"))
+			cells[i] = cmp.Or(cells[i], "-")
 		}
-		fmt.Fprintln(table, strings.Join(cells, "\t"))
+		table.Row(cells...)
 	}
 	if err := table.Flush(); err != nil {
 		return err
@@ -47,7 +43,7 @@ func (r *Report) WriteText(w io.Writer) error {
 	return err
 }
 
-func (g Gateway) row(vips status.Names) []string {
+func (g Gateway) row(vips []string) []string {
 	var state []string
 	if g.Progress == Lagging || g.Progress == Refused {
 		state = append(state, string(g.Progress))
@@ -64,29 +60,22 @@ func (g Gateway) row(vips status.Names) []string {
 		if s.LastSuccess != nil {
 			polled = rounded(s.Time.Sub(*s.LastSuccess))
 		}
-		unhealthy = listed(s.Unhealthy, maxInCell)
+		unhealthy = status.Cell(s.Unhealthy.First, s.Unhealthy.Count)
 	}
-	return []string{g.Name, g.Cluster, commit, age, polled, cmp.Or(strings.Join(slices.Compact(state), ", "), "ok"), listed(vips, maxInCell), unhealthy}
+	return []string{g.Name, g.Cluster, commit, age, polled, cmp.Or(strings.Join(slices.Compact(state), ", "), "ok"), status.Cell(vips, len(vips)), unhealthy}
 }
 
 func rounded(age time.Duration) string {
-	for _, unit := range []struct {
-		length time.Duration
-		symbol string
-	}{{24 * time.Hour, "d"}, {time.Hour, "h"}, {time.Minute, "m"}} {
-		if age >= 2*unit.length {
-			return fmt.Sprint(int(age/unit.length), unit.symbol)
-		}
+	const day = 24 * time.Hour
+	switch {
+	case age >= 2*day:
+		return fmt.Sprintf("%dd", age/day)
+	case age >= 2*time.Hour:
+		return fmt.Sprintf("%dh", age/time.Hour)
+	case age >= 2*time.Minute:
+		return fmt.Sprintf("%dm", age/time.Minute)
 	}
-	return fmt.Sprint(int(max(0, age).Seconds()), "s")
-}
-
-func listed(names status.Names, most int) string {
-	shown := names.First[:min(len(names.First), most)]
-	if rest := names.Count - len(shown); rest > 0 {
-		return fmt.Sprintf("%s and %d more", strings.Join(shown, " "), rest)
-	}
-	return strings.Join(shown, " ")
+	return fmt.Sprintf("%ds", max(0, age)/time.Second)
 }
 
 // groups collects names under the words that they share, in order of appearance.
@@ -108,7 +97,7 @@ func (g *groups[K]) add(key K, name string) {
 func (r *Report) vipNotes() (notes []string) {
 	var found groups[string]
 	for _, vip := range r.VIPs {
-		words := finding[vip.State]
+		words := stateText[vip.State]
 		switch {
 		case vip.State == SeveralMasters:
 			words += ": " + strings.Join(vip.Masters, ", ")
@@ -119,7 +108,7 @@ func (r *Report) vipNotes() (notes []string) {
 		case vip.State == OneMaster:
 			words = "the master is " + vip.Masters[0]
 		}
-		found.add(fmt.Sprintf("in pool %s: %s", vip.Pool, words), fmt.Sprintf("%s (%s)", vip.Address, listed(status.Names{Count: len(vip.Services), First: vip.Services}, maxInCell)))
+		found.add(fmt.Sprintf("in pool %s: %s", vip.Pool, words), fmt.Sprintf("%s (%s)", vip.Address, status.Cell(vip.Services, len(vip.Services))))
 	}
 	for _, words := range found.keys {
 		notes = append(notes, prose.Printable(prose.List(found.names[words])+" "+words)+"\n")

@@ -27,7 +27,6 @@ type VIP struct {
 // VIPState says how many masters a VIP has.
 type VIPState string
 
-// The states.
 const (
 	OneMaster      VIPState = "ok"
 	NoMaster       VIPState = "no-master"
@@ -46,55 +45,56 @@ type vipKey struct {
 	address netip.Addr
 }
 
-// testimony is what the topology and the answers say of one VIP.
-type testimony struct {
+// vipInfo is what the topology and the answers say of one VIP.
+type vipInfo struct {
 	VIP
 	// members are the topology's, and empty for a VIP that only agents know.
 	members []*topology.Gateway
 	// peers are the foreign routers that the pool expects.
 	peers []netip.Addr
-	// vacant says that some backup hears no master.
-	vacant bool
+
+	backupHearsNoMaster bool
 	// sources are the addresses of the routers that answered, and heard those of their masters.
 	sources, heard []netip.Addr
 }
 
 func vipsOf(roster *compile.Roster, answers []Gateway) []VIP {
-	testimonies := map[vipKey]*testimony{}
-	about := func(segment, pool string, address netip.Addr, services []string) *testimony {
+	infos := map[vipKey]*vipInfo{}
+	about := func(segment, pool string, address netip.Addr, services []string) *vipInfo {
 		key := vipKey{segment, address}
-		if testimonies[key] == nil {
-			testimonies[key] = &testimony{VIP: VIP{Address: address, Pool: pool, Services: services, Masters: []string{}}}
+		if infos[key] == nil {
+			infos[key] = &vipInfo{VIP: VIP{Address: address, Pool: pool, Services: services, Masters: []string{}}}
 		}
-		return testimonies[key]
+		return infos[key]
 	}
 	for _, pool := range roster.Pools {
 		for _, router := range roster.Values.Routers(pool.Name) {
 			for _, address := range router.VIPs {
-				t := about(pool.Segment, pool.Name, address, router.Services)
-				t.members, t.peers = router.Gateways, pool.VRRP.Peers
+				v := about(pool.Segment, pool.Name, address, router.Services)
+				v.members, v.peers = router.Gateways, pool.VRRP.Peers
 			}
 		}
 	}
 	answered := map[string]bool{}
 	for _, g := range answers {
 		// A dry run takes no part in VRRP, and so knows nothing of it.
-		if answered[g.Name] = g.Summary != nil && !g.Summary.DryRun; !answered[g.Name] {
+		answered[g.Name] = g.Summary != nil && !g.Summary.DryRun
+		if !answered[g.Name] {
 			continue
 		}
 		for _, router := range g.Summary.Routers {
 			for _, vip := range router.VIPs {
-				about(segmentOf(roster, g, router.Pool, vip.IP), router.Pool, vip.IP, router.Services).hear(g.Name, router.RouterStatus)
+				about(segmentOf(roster, g, router.Pool, vip.IP), router.Pool, vip.IP, router.Services).addRouter(g.Name, router.RouterStatus)
 			}
 		}
 	}
 	vips := []VIP{}
-	for _, key := range slices.SortedFunc(maps.Keys(testimonies), func(a, b vipKey) int {
+	for _, key := range slices.SortedFunc(maps.Keys(infos), func(a, b vipKey) int {
 		return cmp.Or(cmp.Compare(a.segment, b.segment), a.address.Compare(b.address))
 	}) {
 		isAsked := func(g *topology.Gateway) bool { _, asked := answered[g.Name]; return asked }
-		if t := testimonies[key]; t.witnessed() || slices.ContainsFunc(t.members, isAsked) {
-			vips = append(vips, t.verdict(answered))
+		if v := infos[key]; v.isReported() || slices.ContainsFunc(v.members, isAsked) {
+			vips = append(vips, v.result(answered))
 		}
 	}
 	return vips
@@ -114,53 +114,53 @@ func segmentOf(roster *compile.Roster, g Gateway, pool string, vip netip.Addr) s
 	return segment
 }
 
-// witnessed reports whether some agent has the VIP.
-func (t *testimony) witnessed() bool { return len(t.sources) > 0 }
+// isReported reports whether some agent has the VIP.
+func (v *vipInfo) isReported() bool { return len(v.sources) > 0 }
 
-func (t *testimony) hear(gateway string, router model.RouterStatus) {
-	t.sources = append(t.sources, router.Source)
+func (v *vipInfo) addRouter(gateway string, router model.RouterStatus) {
+	v.sources = append(v.sources, router.Source)
 	switch {
 	case router.Role == model.Master:
-		t.Masters = append(t.Masters, gateway)
+		v.Masters = append(v.Masters, gateway)
 	case router.Master.IsValid():
-		t.heard = append(t.heard, router.Master)
+		v.heard = append(v.heard, router.Master)
 	case router.Role == model.Backup:
-		t.vacant = true
+		v.backupHearsNoMaster = true
 	}
 }
 
-func (t *testimony) verdict(answered map[string]bool) VIP {
-	silent := slices.DeleteFunc(slices.Clone(t.members), func(g *topology.Gateway) bool { return answered[g.Name] })
+func (v *vipInfo) result(answered map[string]bool) VIP {
+	silent := slices.DeleteFunc(slices.Clone(v.members), func(g *topology.Gateway) bool { return answered[g.Name] })
 	foreign := false
-	for _, address := range t.heard {
+	for _, address := range v.heard {
 		// What a gateway says of itself is newer than its last advert.
-		name := t.nameOf(address)
-		if answered[name] || slices.Contains(t.sources, address) || slices.Contains(t.Masters, name) {
+		name := v.nameOf(address)
+		if answered[name] || slices.Contains(v.sources, address) || slices.Contains(v.Masters, name) {
 			continue
 		}
-		t.Masters = append(t.Masters, name)
+		v.Masters = append(v.Masters, name)
 		// A silent member may send from an address that the topology does not have.
-		foreign = len(t.members) > 0 && len(silent) == 0 && !slices.Contains(t.peers, address)
+		foreign = len(v.members) > 0 && len(silent) == 0 && !slices.Contains(v.peers, address)
 	}
 	switch {
-	case len(t.Masters) > 1:
-		t.State = SeveralMasters
+	case len(v.Masters) > 1:
+		v.State = SeveralMasters
 	case foreign:
-		t.State = ForeignMaster
-	case len(t.Masters) == 1:
-		t.State = OneMaster
-	case len(silent) > 0 && !t.vacant:
-		t.State = Unknown
-	case t.witnessed():
-		t.State = NoMaster
+		v.State = ForeignMaster
+	case len(v.Masters) == 1:
+		v.State = OneMaster
+	case len(silent) > 0 && !v.backupHearsNoMaster:
+		v.State = Unknown
+	case v.isReported():
+		v.State = NoMaster
 	default:
-		t.State = Absent
+		v.State = Absent
 	}
-	return t.VIP
+	return v.VIP
 }
 
-func (t *testimony) nameOf(address netip.Addr) string {
-	for _, gateway := range t.members {
+func (v *vipInfo) nameOf(address netip.Addr) string {
+	for _, gateway := range v.members {
 		if gateway.Address == address || gateway.Address6 == address {
 			return gateway.Name
 		}
@@ -168,8 +168,8 @@ func (t *testimony) nameOf(address netip.Addr) string {
 	return address.String()
 }
 
-// finding words a state for a list of addresses.
-var finding = map[VIPState]string{
+// stateText words a state for a list of addresses.
+var stateText = map[VIPState]string{
 	NoMaster:       "no master",
 	SeveralMasters: "more than one master",
 	ForeignMaster:  "the master is outside the topology",
@@ -186,7 +186,7 @@ func (r *Report) vipFaults(states ...VIPState) (faults []string) {
 			}
 		}
 		if len(addresses) > 0 {
-			faults = append(faults, fmt.Sprintf("%s: %s", finding[state], prose.List(addresses)))
+			faults = append(faults, fmt.Sprintf("%s: %s", stateText[state], prose.List(addresses)))
 		}
 	}
 	return faults

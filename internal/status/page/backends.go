@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/vipsmith/vipsmith/internal/status"
@@ -19,7 +18,7 @@ type backend struct {
 
 // backendsOf puts first those that were sought, and then the problems.
 func backendsOf(s *service, dryRun bool, f filter) []backend {
-	terms := those(f.terms, func(t term) bool { return !t.inFrontend(s) })
+	terms := filtered(f.terms, func(t term) bool { return !t.inFrontend(s) })
 	backends := make([]backend, len(s.Backends))
 	for i := range s.Backends {
 		b := &s.Backends[i]
@@ -35,13 +34,13 @@ func backendsOf(s *service, dryRun bool, f filter) []backend {
 	return backends
 }
 
-// condition parts the words of "vipsmith status" from the check's error, which follows them.
-func (b backend) condition(s *service) (words, lastError text) {
-	before, after, _ := strings.Cut(b.Describe(*s.Service), ": ")
+// describe adds to the words of "vipsmith status".
+func (b backend) describe(s *service) (words, lastError string) {
+	words, lastError = b.Describe(*s.Service)
 	if b.Weight == 0 {
-		before += ", weight 0"
+		words += ", weight 0"
 	}
-	return text(before), text(after)
+	return words, lastError
 }
 
 type backendRow struct {
@@ -74,9 +73,9 @@ func backendRows(s *service, backends []backend, traffic *reading, q query) page
 		if !page.holds(i) {
 			continue
 		}
-		words, lastError := b.condition(s)
+		words, lastError := b.describe(s)
 		row := backendRow{
-			Name: text(b.Name), Address: b.Address, State: state{b.tone, words}, Error: lastError, Weight: b.Weight, Method: text(b.Method), Via: b.Via,
+			Name: text(b.Name), Address: b.Address, State: state{b.tone, text(words)}, Error: text(lastError), Weight: b.Weight, Method: text(b.Method), Via: b.Via,
 			Sought: b.sought, Traffic: traffic.ofDestination(s.Frontend, b.Destination()), Sharers: sharers[b.Destination()],
 		}
 		if b.Health != nil {

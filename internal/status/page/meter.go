@@ -11,8 +11,8 @@ import (
 // A meter reads the kernel's counters in the background, once for all viewers,
 // and only while there are any.
 type meter struct {
-	read      func(context.Context) ([]model.ServiceStats, error)
-	leastRest time.Duration
+	read     func(context.Context) ([]model.ServiceStats, error)
+	minPause time.Duration
 
 	mutex   sync.Mutex
 	reading *reading
@@ -23,10 +23,10 @@ type meter struct {
 }
 
 const (
-	forgetAfter = 3 * longestRest
+	forgetAfter = 3 * maxPause
 	readTimeout = time.Minute
-	// longestMeterRest keeps one stalled reading from freezing the figures.
-	longestMeterRest = 2 * time.Minute
+	// maxMeterPause keeps one stalled reading from freezing the figures.
+	maxMeterPause = 2 * time.Minute
 )
 
 // watch notes a viewer, and starts a reading if one is due. It never waits for it.
@@ -64,7 +64,7 @@ func (m *meter) measure(previous *reading) {
 
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	m.busy, m.due = false, time.Now().Add(min(max(m.leastRest, restPerWork*cost), longestMeterRest))
+	m.busy, m.due = false, time.Now().Add(min(max(m.minPause, pausePerWork*cost), maxMeterPause))
 	m.reading = next
 }
 

@@ -38,11 +38,11 @@ func TestTheMeterKeepsNothingWhenNobodyLooks(t *testing.T) {
 				time.Sleep(cost)
 				return nil, nil
 			}}
-			m := &meter{read: agent.Traffic, leastRest: usualPace.traffic}
+			m := &meter{read: agent.Traffic, minPause: defaultPace.traffic}
 			m.watch()
 			synctest.Wait()
 			expect(t, "a reading at once", m.latest() != nil, cost == 0)
-			time.Sleep(longestMeterRest)
+			time.Sleep(maxMeterPause)
 			expect(t, "a costly one, until the next is allowed", m.latest() != nil, cost > 0)
 			time.Sleep(cost + forgetAfter)
 			expect(t, "a reading later", m.latest() != nil, false)
@@ -62,7 +62,7 @@ func TestAFailedReadingIsShownAndTriedAgain(t *testing.T) {
 		}
 		expectIn(t, settled(), `"traffic":null,"trafficError":"no buffer space"`)
 		agent.traffic = nil
-		time.Sleep(usualPace.traffic)
+		time.Sleep(defaultPace.traffic)
 		expectIn(t, settled(), `"rated":false},"trafficTime"`)
 	})
 }

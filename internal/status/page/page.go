@@ -24,19 +24,19 @@ type pace struct {
 }
 
 // Before Linux 6.2 the counters move in steps of two seconds, so a rate spans two refreshes.
-var usualPace = pace{refresh: 2 * time.Second, traffic: 3500 * time.Millisecond}
+var defaultPace = pace{refresh: 2 * time.Second, traffic: 3500 * time.Millisecond}
 
-// restPerWork keeps each kind of reading to a twentieth of the time, however many people look.
-const restPerWork = 19
+// pausePerWork keeps each kind of reading to a twentieth of the time, however many people look.
+const pausePerWork = 19
 
 // Handler serves the page at /, and all that it needs under /page/.
 func Handler(agent status.Agent) http.Handler {
-	return handlerAt(usualPace, agent)
+	return handlerAt(defaultPace, agent)
 }
 
 func handlerAt(pace pace, agent status.Agent) http.Handler {
 	snapshots := &snapshots{read: agent.Status, refresh: pace.refresh}
-	meter := &meter{read: agent.Traffic, leastRest: pace.traffic}
+	meter := &meter{read: agent.Traffic, minPause: pace.traffic}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) { serveAsset(w, r, "index.html") })
 	mux.HandleFunc("GET /page/{name}", func(w http.ResponseWriter, r *http.Request) { serveAsset(w, r, r.PathValue("name")) })

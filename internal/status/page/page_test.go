@@ -58,14 +58,14 @@ func TestAStuckAgentIsNotCalledHealthy(t *testing.T) {
 }
 
 func TestViewersShareOneStatusThatIsThenDropped(t *testing.T) {
-	for cost, rest := range map[time.Duration]time.Duration{0: time.Second, 200 * time.Millisecond: 3800 * time.Millisecond, time.Minute: longestRest} {
+	for cost, rest := range map[time.Duration]time.Duration{0: time.Second, 200 * time.Millisecond: 3800 * time.Millisecond, time.Minute: maxPause} {
 		synctest.Test(t, func(t *testing.T) {
-			s := &snapshots{refresh: usualPace.refresh, read: func() *status.Status {
+			s := &snapshots{refresh: defaultPace.refresh, read: func() *status.Status {
 				time.Sleep(cost)
 				return hostWith()
 			}}
 			first := s.current()
-			expect(t, "the refresh", first.refresh, max(rest, usualPace.refresh))
+			expect(t, "the refresh", first.refresh, max(rest, defaultPace.refresh))
 			time.Sleep(rest - time.Millisecond)
 			expect(t, "a second viewer shares it", s.current() == first, true)
 			time.Sleep(time.Millisecond)

@@ -21,7 +21,7 @@ func (p paged[Row]) holds(index int) bool {
 
 // paginate makes rows only of the items on one page.
 func paginate[Item, Row any](items []Item, keep func(Item) bool, number, size int, rowOf func(Item) Row) paged[Row] {
-	matching := those(items, keep)
+	matching := filtered(items, keep)
 	page := emptyPage[Row](number, size, len(matching), len(items))
 	for i, item := range matching {
 		if page.holds(i) {
@@ -31,7 +31,7 @@ func paginate[Item, Row any](items []Item, keep func(Item) bool, number, size in
 	return page
 }
 
-func those[Item any](items []Item, keep func(Item) bool) (kept []Item) {
+func filtered[Item any](items []Item, keep func(Item) bool) (kept []Item) {
 	for _, item := range items {
 		if keep(item) {
 			kept = append(kept, item)

@@ -113,7 +113,7 @@ func branchHops(s *service, backends []backend) (hops []hop) {
 }
 
 func backendHop(s *service, b backend) hop {
-	words, _ := b.condition(s)
+	words, _ := b.describe(s)
 	return hop{Stage: "Backends", Tone: b.tone, Title: text(b.Name), Note: textf("%s, %s", b.Address, words), Flowing: b.Serving}
 }
 

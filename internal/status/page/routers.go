@@ -1,11 +1,11 @@
 package page
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/internal/status"
-	"github.com/vipsmith/vipsmith/render"
 )
 
 type routerRow struct {
@@ -22,10 +22,7 @@ type routerRow struct {
 	Notes     []line    `json:"notes"`
 }
 
-const (
-	routersPerPage = 10
-	maxNamed       = 4
-)
+const routersPerPage = 10
 
 func routerRows(s *snapshot, q query) paged[routerRow] {
 	keep := func(r *router) bool { return q.filter.admits(r.state.Tone, r.has) }
@@ -33,22 +30,12 @@ func routerRows(s *snapshot, q query) paged[routerRow] {
 		return routerRow{
 			Pool: text(r.Pool), VRID: r.VRID, Family: text(r.Family), Interface: text(r.Interface),
 			State: r.state, Since: r.Since, Master: r.master(), Priority: r.Priority, Notes: r.notes(),
-			VIPs:     firstFew(r.VIPs, maxNamed, func(vip render.Address) string { return vip.IP.String() }),
-			Services: firstFew(r.Services, maxNamed, verbatim),
+			VIPs: firstFew(status.IPStrings(r.VIPs)), Services: firstFew(r.Services),
 		}
 	})
 }
 
-func (r *router) master() text {
-	switch {
-	case r.Role == model.Master:
-		return "this host"
-	case r.Master.IsValid():
-		return text(r.Master.String())
-	default:
-		return "none heard"
-	}
-}
+func (r *router) master() text { return text(cmp.Or(r.MasterName(), "none heard")) }
 
 func (r *router) notes() []line {
 	notes := []line{}
@@ -61,13 +48,13 @@ func (r *router) notes() []line {
 	if r.Counters.SplitBrains > 0 {
 		notes = append(notes, line{Text: textf("split brains so far: %d", r.Counters.SplitBrains)})
 	}
-	sight := func(what string, s model.Sighting) {
+	note := func(what string, s model.Sighting) {
 		if s.Address.IsValid() {
 			notes = append(notes, line{Place: textf("%s %s", what, s.Address), Text: text(s.Detail), Time: s.At})
 		}
 	}
-	sight("foreign router", r.LastForeign)
-	sight("other VIPs from", r.LastMismatch)
-	sight("invalid advert from", r.LastInvalid)
+	note("foreign router", r.LastForeign)
+	note("other VIPs from", r.LastMismatch)
+	note("invalid advert from", r.LastInvalid)
 	return notes
 }

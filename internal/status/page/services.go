@@ -29,7 +29,7 @@ const servicesPerPage = 25
 // being a problem, as someone is reading it.
 func serviceRows(s *snapshot, traffic *reading, q query) paged[serviceRow] {
 	isOpen := func(service *service) bool { return slices.Contains(q.open, service.Frontend) }
-	matching := those(s.services, func(service *service) bool {
+	matching := filtered(s.services, func(service *service) bool {
 		return q.filter.admits(service.state.Tone, service.has) || isOpen(service) && q.filter.matches(service.has)
 	})
 	page := emptyPage[serviceRow](q.pageOf("services"), servicesPerPage, len(matching), len(s.services))

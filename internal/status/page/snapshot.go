@@ -23,8 +23,8 @@ type snapshots struct {
 	shared *snapshot
 }
 
-// longestRest keeps the page of a starved host from falling far behind.
-const longestRest = 10 * time.Second
+// maxPause keeps the page of a starved host from falling far behind.
+const maxPause = 10 * time.Second
 
 func (s *snapshots) current() *snapshot {
 	s.mutex.Lock()
@@ -32,9 +32,9 @@ func (s *snapshots) current() *snapshot {
 	if s.shared == nil {
 		started := time.Now()
 		s.shared = snapshotOf(s.read())
-		rest := min(max(s.refresh/2, restPerWork*time.Since(started)), longestRest)
-		s.shared.refresh = max(s.refresh, rest)
-		time.AfterFunc(rest, s.forget)
+		pause := min(max(s.refresh/2, pausePerWork*time.Since(started)), maxPause)
+		s.shared.refresh = max(s.refresh, pause)
+		time.AfterFunc(pause, s.forget)
 	}
 	return s.shared
 }
@@ -50,7 +50,7 @@ type snapshot struct {
 	*status.Status
 	services []*service
 	routers  []*router
-	floating []floating
+	floating []floatingRow
 	// refresh is how long a viewer should wait before it asks again.
 	refresh time.Duration
 }

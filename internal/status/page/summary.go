@@ -25,8 +25,7 @@ type summary struct {
 }
 
 func summaryOf(s *snapshot, reading *reading) summary {
-	const maxSources = 4
-	sum := summary{Sources: firstFew(s.Sources, maxSources, verbatim)}
+	sum := summary{Sources: firstFew(s.Sources)}
 	if s.Applied != nil {
 		sum.Applied = commitOf(*s.Applied)
 	}
@@ -52,11 +51,9 @@ func summaryOf(s *snapshot, reading *reading) summary {
 		}
 	}
 	sum.Services, sum.Backends, sum.Routers = services.shares(), backends.shares(), routers.shares()
-	switch {
-	case reading == nil:
-	case reading.err != nil:
+	if reading.err != nil {
 		sum.TrafficError = text(reading.err.Error())
-	default:
+	} else if reading.services != nil {
 		sum.Traffic, sum.TrafficTime = &total, reading.time
 	}
 	return sum

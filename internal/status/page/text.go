@@ -10,12 +10,13 @@ import (
 // length that can be read, with control and bidi characters spelled out.
 type text string
 
-const longestText = 600
+const maxTextLength = 600
 
 func (t text) MarshalText() ([]byte, error) {
 	characters := 0
 	for offset := range t {
-		if characters++; characters > longestText {
+		characters++
+		if characters > maxTextLength {
 			return []byte(prose.Printable(string(t[:offset])) + "…"), nil
 		}
 	}
@@ -27,15 +28,14 @@ func textf(format string, args ...any) text {
 }
 
 // firstFew words the start of a list, and counts the rest.
-func firstFew[T any](items []T, most int, word func(T) string) []text {
+func firstFew(names []string) []text {
+	const maxShown = 4
 	words := []text{}
-	for _, item := range items[:min(len(items), most)] {
-		words = append(words, text(word(item)))
+	for _, name := range names[:min(len(names), maxShown)] {
+		words = append(words, text(name))
 	}
-	if len(items) > most {
-		words = append(words, textf("and %d more", len(items)-most))
+	if len(names) > maxShown {
+		words = append(words, textf("and %d more", len(names)-maxShown))
 	}
 	return words
 }
-
-func verbatim(s string) string { return s }

@@ -42,7 +42,7 @@ func poison(v reflect.Value) {
 func TestNoFieldCarriesControlCharactersOrEndlessText(t *testing.T) {
 	answer := get(Handler(&standIn{report: hostileHost()}), "/page/data").Body.String()
 	expectIn(t, answer, `\\u202e\\x1b\\x00`, "WWW…")
-	for _, raw := range []string{"\u202e", `\u001b`, `\u0000`, strings.Repeat("W", longestText)} {
+	for _, raw := range []string{"\u202e", `\u001b`, `\u0000`, strings.Repeat("W", maxTextLength)} {
 		if _, after, found := strings.Cut(answer, raw); found {
 			t.Errorf("the answer has %.20q before %.80q", raw, after)
 		}
@@ -50,7 +50,7 @@ func TestNoFieldCarriesControlCharactersOrEndlessText(t *testing.T) {
 }
 
 func TestTextIsCutBetweenCharacters(t *testing.T) {
-	whole := strings.Repeat("é", longestText)
+	whole := strings.Repeat("é", maxTextLength)
 	expect(t, "just short enough", asJSON(t, text(whole)), `"`+whole+`"`)
 	expect(t, "one more", asJSON(t, text(whole+"é")), `"`+whole+`…"`)
 }

@@ -13,7 +13,7 @@ import (
 type reading struct {
 	time time.Time
 	err  error
-	// services are keyed by frontend.
+	// services are keyed by frontend, and nil unless the counters were read.
 	services map[string]serviceFlow
 }
 
@@ -94,9 +94,6 @@ func (s serviceFlow) to(address netip.AddrPort) *flow {
 
 // ofService is nil if there is no reading, or the kernel lacked the service.
 func (r *reading) ofService(frontend string) *traffic {
-	if r == nil {
-		return nil
-	}
 	if service, known := r.services[frontend]; known {
 		return new(service.traffic)
 	}
@@ -104,9 +101,6 @@ func (r *reading) ofService(frontend string) *traffic {
 }
 
 func (r *reading) ofDestination(frontend string, address netip.AddrPort) *traffic {
-	if r == nil {
-		return nil
-	}
 	if flow := r.services[frontend].to(address); flow != nil {
 		return &flow.traffic
 	}

@@ -10,9 +10,9 @@ type verdict struct {
 	Others []state `json:"others"`
 }
 
-func verdictOf(s *snapshot, conditions []status.Condition) verdict {
+func verdictOf(s *snapshot) verdict {
 	findings := []state{}
-	for _, c := range conditions {
+	for _, c := range s.Conditions {
 		if c.Severity != status.Info {
 			findings = append(findings, stateOf(&c))
 		}

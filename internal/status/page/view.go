@@ -38,10 +38,11 @@ func viewOf(s *snapshot, traffic *reading, q query) view {
 	refresh := s.refresh
 	if traffic == nil {
 		refresh /= 2 // the first reading is on its way
+		traffic = &reading{}
 	}
 	return view{
 		Host: text(s.Host), Now: time.Now(), Time: s.Time, Started: s.Started, RefreshMS: refresh.Milliseconds(),
-		Verdict:  verdictOf(s, s.Conditions),
+		Verdict:  verdictOf(s),
 		Summary:  summaryOf(s, traffic),
 		Notices:  noticesOf(s.Conditions),
 		Services: serviceRows(s, traffic, q),

@@ -12,8 +12,8 @@ import (
 	"github.com/vipsmith/vipsmith/internal/convert/draft"
 )
 
-// checkLanding compares an import with the layers that it is about to join, if it is known where it goes.
-func checkLanding(ctx context.Context, out string, document *draft.Node, report *draft.Report) error {
+// checkBesideLayers compares an import with the layers that it is about to join, if it is known where it goes.
+func checkBesideLayers(ctx context.Context, out string, document *draft.Node, report *draft.Report) error {
 	root := repositoryOf(out)
 	if root == "" {
 		return nil
