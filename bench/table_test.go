@@ -43,7 +43,7 @@ func timeUntil(b *testing.B, host *lab.Host, work fleet, service int, act func()
 
 // figures are one program's.
 type figures struct {
-	start, change, memory samples
+	start, firstStart, change, memory samples
 }
 
 func (f *figures) measureKeepalived(b *testing.B) {
@@ -105,6 +105,13 @@ func (f *figures) measureAgent(b *testing.B, s *site) {
 	}
 }
 
+func (f *figures) measureFirstStart(b *testing.B, s *site) {
+	host := lab.NewHost(b, "gw")
+	f.firstStart = append(f.firstStart, timeUntil(b, host, s.work, s.work.services-1, func() {
+		startAgent(b, host, b.TempDir(), "--source", s.repository.URL())
+	}))
+}
+
 // BenchmarkTable times the standard fleet's way into the kernel beside keepalived's.
 // Each measurement is a benchmark of its own, so that its namespace ends with it.
 func BenchmarkTable(b *testing.B) {
@@ -115,8 +122,10 @@ func BenchmarkTable(b *testing.B) {
 	for round := range rounds {
 		b.Run(fmt.Sprint("keepalived", round), theirs.measureKeepalived)
 		b.Run(fmt.Sprint("vipsmith", round), func(b *testing.B) { ours.measureAgent(b, standard) })
+		b.Run(fmt.Sprint("first", round), func(b *testing.B) { ours.measureFirstStart(b, standard) })
 	}
-	reportRatio("start to full table", ours.start, "keepalived", theirs.start)
+	reportRatio("start to full table, from saved state", ours.start, "keepalived", theirs.start)
+	reportRatio("start to full table, from git", ours.firstStart, "keepalived", theirs.start)
 	reportRatio("one weight", ours.change, "keepalived", theirs.change)
 	report("resident memory after commits: %s MB; keepalived: %s MB", ours.memory, theirs.memory)
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"net/netip"
 	"reflect"
 	"slices"
 	"sync/atomic"
@@ -37,7 +36,7 @@ func (v *VRRP) Set(ctx context.Context, announce model.Announce, outcome *model.
 	var routers []vrrp.Router
 	for _, group := range groups {
 		if !v.SoleOnly || len(group.Router.Peers) == 0 {
-			routers = append(routers, routerOf(group))
+			routers = append(routers, vrrp.RouterOf(group))
 		}
 	}
 	if v.DryRun || reflect.DeepEqual(routers, v.routers) {
@@ -64,32 +63,6 @@ func (v *VRRP) Set(ctx context.Context, announce model.Announce, outcome *model.
 	case <-speaker.Changed():
 	case <-time.After(time.Second / 2):
 	}
-}
-
-func routerOf(group model.Group) vrrp.Router {
-	gateway, router := group.Gateway, group.Router
-	r := vrrp.Router{
-		VRID: router.VRID, Family: router.Family, Version: router.Version, VIPs: router.VIPs,
-		Interface: router.Interface, Address: gateway.Address, Source: gateway.Address6,
-		Priority: gateway.Priority, Track: gateway.Track,
-		Interval: time.Duration(router.Interval), Preempt: group.Preempt, Unicast: router.Unicast,
-		PasswordFile: router.PasswordFile, SyncGroup: router.SyncGroup,
-		Sole: len(router.Peers) == 0, Ready: group.Ready,
-	}
-	if router.Family == topology.IPv4 {
-		if r.Source = (netip.Addr{}); gateway.Address.Is4() {
-			r.Source = gateway.Address
-		}
-	}
-	for _, peer := range router.Peers {
-		if !peer.Address.IsValid() {
-			continue
-		}
-		if r.Peers = append(r.Peers, peer.Address); peer.Gateway != "" {
-			r.Members = append(r.Members, peer.Address)
-		}
-	}
-	return r
 }
 
 // keepLeases keeps the record of the VIPs that the speaker may hold. The lease of an only

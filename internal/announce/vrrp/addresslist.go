@@ -87,13 +87,13 @@ func without(addresses, sorted []netip.Addr) []netip.Addr {
 
 // summarize names the first few items.
 func summarize[T fmt.Stringer](items []T) string {
-	const most = 5
+	const maxNamed = 5
 	var names []string
-	for _, item := range items[:min(len(items), most)] {
+	for _, item := range items[:min(len(items), maxNamed)] {
 		names = append(names, item.String())
 	}
-	if len(items) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(items)-most)
+	if len(items) > maxNamed {
+		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(items)-maxNamed)
 	}
 	return strings.Join(names, ", ")
 }

@@ -7,13 +7,13 @@ import (
 	"github.com/vipsmith/vipsmith/render"
 )
 
-// stance is what a router wants for a VIP. Where two name one VIP, the later
-// stance in this list prevails.
-type stance int
+// mode is what a router wants for a VIP. Where two name one VIP, the later
+// mode in this list prevails.
+type mode int
 
 const (
 	// release deletes a lease, even one of an earlier process.
-	release stance = iota
+	release mode = iota
 	// runOut lets a lease that is there expire, by the claim's end at the latest.
 	runOut
 	// spare changes nothing.
@@ -28,7 +28,7 @@ const (
 type claim struct {
 	router routerID
 	vips   []render.Address
-	stance stance
+	mode   mode
 	// staleAt is when the claim stops being a reason to add or renew.
 	staleAt, ends time.Time
 	interval      time.Duration
@@ -59,15 +59,15 @@ func (m *machine) claims(now time.Time) []claim {
 		switch {
 		case r.role == model.Master && r.Sole:
 			c = c.leasedFrom(now)
-			c.stance = keep
+			c.mode = keep
 		case r.role == model.Master && !r.sentAt.IsZero():
 			c = c.leasedFrom(r.sentAt)
 		case m.handedOver:
 		case r.Sole && !r.master.IsValid():
-			c.stance = spare
+			c.mode = spare
 		case r.inherits || r.role == model.Master:
 			// After a pause, the lease must outlast the peers' wait.
-			c.stance, c.ends = runOut, now.Add(ElectionFor(pauseFor(r.Interval)))
+			c.mode, c.ends = runOut, now.Add(ElectionFor(pauseFor(r.Interval)))
 		}
 		claims = append(claims, c)
 	}
@@ -75,8 +75,8 @@ func (m *machine) claims(now time.Time) []claim {
 }
 
 func (c claim) leasedFrom(signOfLife time.Time) claim {
-	c.stance = lease
-	c.staleAt = signOfLife.Add(max(2*c.interval, shortestLease/4))
+	c.mode = lease
+	c.staleAt = signOfLife.Add(max(2*c.interval, minLease/4))
 	c.ends = signOfLife.Add(leaseFor(c.interval))
 	return c
 }

@@ -4,8 +4,6 @@ package vrrp
 
 import (
 	"fmt"
-	"io"
-	"log/slog"
 	"testing"
 	"time"
 
@@ -65,7 +63,7 @@ func TestNeighborsLearnTheWinnerOfASplitBrain(t *testing.T) {
 	s.b.awaitRole(model.Master)
 	s.client.awaitBelief(s.b, vip4, vip6)
 	// The announcements of the first takeover must be over, or they would hide the fault.
-	time.Sleep(time.Until(s.a.speaker.Status()[0].Since.Add(shortestLease + 8*time.Second)))
+	time.Sleep(time.Until(s.a.speaker.Status()[0].Since.Add(minLease + 8*time.Second)))
 	s.Reconnect(s.a.Host)
 	s.b.awaitRole(model.Backup)
 	s.client.awaitBelief(s.a, vip4, vip6)
@@ -117,9 +115,7 @@ func TestManyRoutersFailOverWithNoSpuriousElection(t *testing.T) {
 
 func TestAdvertsGoOnWhileEverythingElseIsStuck(t *testing.T) {
 	s := newSite(t)
-	unread, log := io.Pipe()
-	s.a.start(Options{Logger: slog.New(slog.NewTextHandler(log, nil))})
-	defer unread.Close()
+	s.a.start(Options{})
 	s.elect()
 	for _, w := range []*worker{s.a.speaker.surveys, s.a.speaker.rounds} {
 		w.running.Lock()

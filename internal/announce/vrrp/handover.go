@@ -65,7 +65,7 @@ func (m *machine) beginLeaving(now time.Time) (patience time.Duration) {
 		held := r.held()
 		m.resign(now, r, "the speaker stops")
 		r.carried, r.carryEnds = held, now.Add(skewGrace)
-		patience = max(patience, r.longestSkew()+renewalPeriod)
+		patience = max(patience, r.maxSkew()+renewalPeriod)
 	}
 	return patience
 }

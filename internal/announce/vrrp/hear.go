@@ -104,7 +104,7 @@ func (m *machine) contest(now time.Time, r *instance, rival netip.Addr, a advert
 		r.contestBegan = now
 	}
 	tie := a.priority == r.Priority
-	if a.priority > r.Priority || tie && rival.Compare(r.Source) > 0 && now.Sub(r.contestBegan) >= r.patience() {
+	if a.priority > r.Priority || tie && rival.Compare(r.Source) > 0 && now.Sub(r.contestBegan) >= r.tieDelay() {
 		// Without this last advert the winner might never learn that neighbors
 		// have our hardware address.
 		m.advertise(now, r, r.Priority)
@@ -123,10 +123,10 @@ func (m *machine) contest(now time.Time, r *instance, rival netip.Addr, a advert
 	r.advertAt = earliest(r.advertAt, r.triedAt.Add(r.Interval/10))
 }
 
-// patience is how long a router lets a lost tie stand. Addresses can break the
+// tieDelay is how long a router lets a lost tie stand. Addresses can break the
 // ties of a sync group in opposite ways, and both hosts would then stand down,
 // so the group's first router decides unless it hears nothing.
-func (r *instance) patience() time.Duration {
+func (r *instance) tieDelay() time.Duration {
 	const ranks = 4
 	return time.Duration(min(slices.Index(r.group, r), ranks)) * 2 * r.Interval
 }

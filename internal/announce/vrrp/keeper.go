@@ -14,7 +14,7 @@ import (
 
 const (
 	// renewalPeriod is the longest pause between two rounds of the keeper.
-	renewalPeriod = shortestLease / 4
+	renewalPeriod = minLease / 4
 	// endless is the longest lease, 136 years. Unlike a permanent address, it
 	// tells a later process that the VIP is a speaker's and not an operator's.
 	endless = (math.MaxUint32 - 1) * time.Second
@@ -65,13 +65,13 @@ func (k *keeper) reconcile(claims []claim, h host, interrupted func() bool) (map
 	wanted := strongest(claims)
 	for vip := range k.holdings {
 		if wanted[vip] == nil {
-			wanted[vip] = &claim{stance: release}
+			wanted[vip] = &claim{mode: release}
 		}
 	}
 	var failures []error
 	var toHold []render.Address
 	for vip, c := range wanted {
-		switch c.stance {
+		switch c.mode {
 		case release:
 			failures = append(failures, r.release(vip))
 		case runOut, spare:
@@ -152,7 +152,7 @@ func strongest(claims []claim) map[render.Address]*claim {
 	wanted := map[render.Address]*claim{}
 	for i := range claims {
 		for _, vip := range claims[i].vips {
-			if other := wanted[vip]; other == nil || claims[i].stance > other.stance {
+			if other := wanted[vip]; other == nil || claims[i].mode > other.mode {
 				wanted[vip] = &claims[i]
 			}
 		}
@@ -177,7 +177,7 @@ func (r round) inherit(vip render.Address, c *claim) {
 		return
 	}
 	*r.answerFor(vip) = holding{}
-	if allowed := c.ends.Sub(r.now()); c.stance == runOut && found.remaining > allowed+time.Second {
+	if allowed := c.ends.Sub(r.now()); c.mode == runOut && found.remaining > allowed+time.Second {
 		r.note(c, r.leaser.Lease(context.Background(), vip, max(allowed, time.Second)))
 	}
 }
@@ -189,7 +189,7 @@ func (r round) hold(vip render.Address, c *claim) {
 	}
 	held := r.holdings[vip]
 	found, present := r.present[vip]
-	if adoptable := c.stance == keep && found.prefix.IsSingleIP(); present && !found.isLease() && !adoptable {
+	if adoptable := c.mode == keep && found.prefix.IsSingleIP(); present && !found.isLease() && !adoptable {
 		held.leased = false
 		r.note(c, fmt.Errorf("something else put %s on %s, so it will not leave this host in a failover: delete it", found.prefix, vip.Interface))
 	} else if !found.isLease() || held.needsRenewal(c, found, r.slack) {
@@ -203,7 +203,7 @@ func (r round) hold(vip render.Address, c *claim) {
 }
 
 func (h *holding) needsRenewal(c *claim, found linkAddress, slack time.Duration) bool {
-	if !h.leased || h.endless != (c.stance == keep) {
+	if !h.leased || h.endless != (c.mode == keep) {
 		return true
 	}
 	if h.endless {
@@ -217,7 +217,7 @@ func (h *holding) needsRenewal(c *claim, found linkAddress, slack time.Duration)
 func (r round) renew(now time.Time, vip render.Address, c *claim, present bool) bool {
 	ends := c.ends.Add(r.slack)
 	lifetime := max(time.Second, ends.Sub(now).Round(time.Second))
-	if c.stance == keep {
+	if c.mode == keep {
 		lifetime = endless
 	}
 	held := r.holdings[vip]
@@ -236,7 +236,7 @@ func (r round) renew(now time.Time, vip render.Address, c *claim, present bool) 
 		held.firstAnnounced = time.Time{}
 	}
 	if err == nil {
-		held.leased, held.endless, held.ends = true, c.stance == keep, ends
+		held.leased, held.endless, held.ends = true, c.mode == keep, ends
 	}
 	return present || err == nil
 }

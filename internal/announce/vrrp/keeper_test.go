@@ -58,9 +58,9 @@ func (d *desk) Release(context.Context, render.Address) error {
 	return d.refusal
 }
 
-func (d *desk) claim(s stance) claim {
+func (d *desk) claim(s mode) claim {
 	c := claim{vips: []render.Address{deskVIP}, interval: time.Second}.leasedFrom(d.clock)
-	c.stance = s
+	c.mode = s
 	return c
 }
 
@@ -83,7 +83,7 @@ func TestWhatEachStanceDoesToWhatItFinds(t *testing.T) {
 	short, full, long := leased(time.Second), leased(3*time.Second), leased(endless)
 	single, subnet := permanent(vip4+"/32"), permanent(vip4+"/24")
 	found := []linkAddress{absent, short, long, single, subnet}
-	for s, wants := range map[stance][]linkAddress{
+	for s, wants := range map[mode][]linkAddress{
 		release: {absent, absent, absent, single, subnet},
 		runOut:  {absent, short, full, single, subnet},
 		spare:   {absent, short, long, single, subnet},
@@ -94,7 +94,7 @@ func TestWhatEachStanceDoesToWhatItFinds(t *testing.T) {
 			d := newDesk(slices.DeleteFunc([]linkAddress{found[i]}, func(a linkAddress) bool { return a == absent })...)
 			o := d.mustRound(t, d.claim(s))
 			if got := append(d.addresses, absent)[0]; got != want || len(d.addresses) > 1 {
-				t.Errorf("stance %d made %+v of %+v, want %+v", s, d.addresses, found[i], want)
+				t.Errorf("mode %d made %+v of %+v, want %+v", s, d.addresses, found[i], want)
 			}
 			expect(t, "a problem", o.problem != "", s >= lease && want.permanent)
 
@@ -141,7 +141,7 @@ func TestRefusalsAreReportedAndTriedAgain(t *testing.T) {
 }
 
 func TestWithoutASnapshotOnlyLeasesAreRenewed(t *testing.T) {
-	for _, before := range []stance{release, lease} {
+	for _, before := range []mode{release, lease} {
 		d := newDesk()
 		d.mustRound(t, d.claim(before))
 		d.addresses, d.clock = nil, d.clock.Add(time.Second)

@@ -1,16 +1,20 @@
 package vrrp
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
+	"log/slog"
 	"sync"
 	"time"
+
+	"github.com/vipsmith/vipsmith/internal/model"
 
 	"golang.org/x/sys/unix"
 )
 
-// longestBurst is how many packets one socket may deliver before timers get a turn.
-const longestBurst = 2048
+// maxBurst is how many packets one socket may deliver before timers get a turn.
+const maxBurst = 2048
 
 var errNoSocket = errors.New("the interface has no socket")
 
@@ -23,7 +27,7 @@ type loop struct {
 	// handover gets the outcome of the handover in progress.
 	handover chan<- error
 
-	journal                              *journal
+	log                                  *slog.Logger
 	claimsChanged, linksChanged, changed signal
 	// bell is an eventfd that is rung for commands. linkEvents is a netlink socket.
 	bell, linkEvents int
@@ -110,7 +114,7 @@ func (l *loop) wait() {
 
 func (l *loop) receive(buffer []byte) {
 	for on, s := range l.sockets {
-		for range longestBurst {
+		for range maxBurst {
 			p, ok := s.receive(buffer)
 			if !ok {
 				break
@@ -129,7 +133,11 @@ func (l *loop) advance(now time.Time) {
 		l.claimsChanged.raise()
 	}
 	for _, t := range done.transitions {
-		l.journal.transition(t)
+		level := slog.LevelInfo
+		if t.to == model.Fault {
+			level = slog.LevelWarn
+		}
+		l.logFor(t.id).Log(context.Background(), level, "vrrp role changed", "from", t.from, "to", t.to, "reason", t.reason)
 		l.changed.raise()
 	}
 	if done.handoverEnded {
@@ -156,4 +164,8 @@ func (l *loop) send(out outgoing) error {
 		return nil
 	}
 	return failure
+}
+
+func (l *loop) logFor(router routerID) *slog.Logger {
+	return l.log.With("vrid", router.vrid, "family", router.family, "interface", router.link)
 }

@@ -178,7 +178,7 @@ func TestAThawedMasterDoesNotTrustItsState(t *testing.T) {
 		a.frozen, a.sent = false, nil
 		w.do(a, nil)
 		w.insistOn(b)
-		expect(t, "the stance", w.stanceOn(a, vip4), release)
+		expect(t, "the mode", w.modeOn(a, vip4), release)
 		w.run(time.Second)
 		expect(t, "the count of adverts", len(a.sent), 0)
 	}
@@ -212,7 +212,7 @@ func TestAMasterThatCannotSendStopsRenewing(t *testing.T) {
 	ends := a.machine.claims(w.now)[0].ends
 	w.run(time.Second)
 	expect(t, "the end of the lease", a.machine.claims(w.now)[0].ends, ends)
-	w.run(shortestLease)
+	w.run(minLease)
 	expectText(t, a.status().Fault, "adverts cannot be sent: operation not permitted")
 	a.sendError = nil
 	w.run(retryPause)
@@ -247,7 +247,7 @@ func TestAVIPThatChangesRouterIsNeverLost(t *testing.T) {
 			w.run(time.Second)
 		}
 		w.expectMaster(a)
-		expect(t, "the backup's stance", w.stanceOn(b, vip4), release)
+		expect(t, "the backup's mode", w.modeOn(b, vip4), release)
 	})
 	t.Run("to a router whose master is on an older commit", func(t *testing.T) {
 		w := newWorld(t, 0)
@@ -258,7 +258,7 @@ func TestAVIPThatChangesRouterIsNeverLost(t *testing.T) {
 		w.run(time.Minute)
 		w.configure(b, specOf(2, 2, vip4, otherVIP4).ranked(200))
 		w.run(beat)
-		expect(t, "the backup's stance", w.stanceOn(a, vip4), release)
+		expect(t, "the backup's mode", w.modeOn(a, vip4), release)
 	})
 }
 
@@ -282,22 +282,22 @@ func TestASecondRouterOnOneVRIDFaultsAlone(t *testing.T) {
 func TestSoleRouter(t *testing.T) {
 	w := newWorld(t, 0)
 	a := w.add(specOf(1, 1, vip4).with(func(s *spec) { s.Sole, s.Ready = true, false }))
-	expect(t, "the stance before it is ready", w.stanceOn(a, vip4), spare)
+	expect(t, "the mode before it is ready", w.modeOn(a, vip4), spare)
 	w.edit(a, func(s *spec) { s.Ready = true })
-	expect(t, "the stance once ready", w.stanceOn(a, vip4), keep)
+	expect(t, "the mode once ready", w.modeOn(a, vip4), keep)
 	w.edit(a, func(s *spec) { s.obstacle = "down" })
-	expect(t, "the stance in a fault", w.stanceOn(a, vip4), spare)
+	expect(t, "the mode in a fault", w.modeOn(a, vip4), spare)
 	w.edit(a, func(s *spec) { s.obstacle = "" })
 
 	b := w.add(specOf(2, 1, vip4).ranked(200))
 	w.run(time.Second)
-	expect(t, "the stance beside a better gateway", w.stanceOn(a, vip4), release)
+	expect(t, "the mode beside a better gateway", w.modeOn(a, vip4), release)
 	w.do(b, b.machine.stop)
 	w.run(5 * time.Millisecond)
 	w.do(a, a.machine.beginHandover)
 	expectText(t, a.handovers[0].Error(), "no other gateway can take vrid 1 (ipv4)")
 	w.do(a, a.machine.stop)
-	expect(t, "the stance after a stop", w.stanceOn(a, vip4), keep)
+	expect(t, "the mode after a stop", w.modeOn(a, vip4), keep)
 	expect(t, "a resignation", slices.ContainsFunc(a.sent[len(a.sent)-1:], func(a advert) bool { return a.priority == resignation }), false)
 }
 
@@ -323,7 +323,7 @@ func TestHandoverNeverLeavesAVIPWithoutAHolder(t *testing.T) {
 			if c.moves {
 				w.expectMaster(b)
 				expect(t, "the outcome", a.handovers[0], nil)
-				expect(t, "the stance", w.stanceOn(a, vip4), release)
+				expect(t, "the mode", w.modeOn(a, vip4), release)
 				w.do(a, a.machine.resume)
 				w.run(time.Second)
 			} else {

@@ -9,6 +9,8 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/vipsmith/vipsmith/internal/model"
+
 	"github.com/vipsmith/vipsmith/render"
 	"github.com/vipsmith/vipsmith/topology"
 )
@@ -17,7 +19,7 @@ import (
 type Options struct {
 	// Namespace is the path of a network namespace, or empty for the current one.
 	Namespace string
-	// Logger gets transitions. It may be nil.
+	// Logger gets transitions. It may be nil, and must never block.
 	Logger *slog.Logger
 	// PasswordDir holds the only files that a router's PasswordFile may name.
 	PasswordDir string
@@ -70,3 +72,30 @@ type Router struct {
 }
 
 func (r Router) String() string { return fmt.Sprintf("vrid %d (%s)", r.VRID, r.Family) }
+
+// RouterOf returns the router that announces a group.
+func RouterOf(group model.Group) Router {
+	gateway, router := group.Gateway, group.Router
+	r := Router{
+		VRID: router.VRID, Family: router.Family, Version: router.Version, VIPs: router.VIPs,
+		Interface: router.Interface, Address: gateway.Address, Source: gateway.Address6,
+		Priority: gateway.Priority, Track: gateway.Track,
+		Interval: time.Duration(router.Interval), Preempt: group.Preempt, Unicast: router.Unicast,
+		PasswordFile: router.PasswordFile, SyncGroup: router.SyncGroup,
+		Sole: len(router.Peers) == 0, Ready: group.Ready,
+	}
+	if router.Family == topology.IPv4 {
+		if r.Source = (netip.Addr{}); gateway.Address.Is4() {
+			r.Source = gateway.Address
+		}
+	}
+	for _, peer := range router.Peers {
+		if !peer.Address.IsValid() {
+			continue
+		}
+		if r.Peers = append(r.Peers, peer.Address); peer.Gateway != "" {
+			r.Members = append(r.Members, peer.Address)
+		}
+	}
+	return r
+}

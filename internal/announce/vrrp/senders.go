@@ -15,8 +15,8 @@ const maxStrangers = 8
 
 // senders is what a router has learnt of such hosts.
 type senders struct {
-	// acquaintances have advertised one of the router's VIPs. The latest is last.
-	acquaintances []netip.Addr
+	// related have advertised one of the router's VIPs. The latest is last.
+	related []netip.Addr
 	// guests get unicast adverts although they are no peers: they are on a newer
 	// or an older commit, and would take silence for a dead master.
 	guests []guest
@@ -34,10 +34,10 @@ func (r *instance) vet(now time.Time, sender netip.Addr, a advert) bool {
 	if slices.Contains(r.Members, sender) || slices.Contains(r.Peers, sender) {
 		return true
 	}
-	related := slices.Contains(r.acquaintances, sender)
+	related := slices.Contains(r.related, sender)
 	if !related && slices.ContainsFunc(a.addresses, r.hasVIP) {
 		related = true
-		r.acquaintances = latest(append(r.acquaintances, sender))
+		r.related = latest(append(r.related, sender))
 	}
 	if related && !r.Sole && (!r.knowsMembers || sender.IsLinkLocalUnicast()) {
 		return true

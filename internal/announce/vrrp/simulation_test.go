@@ -200,7 +200,7 @@ func TestMoreVIPsThanAnAdvertHolds(t *testing.T) {
 		if len(addresses) != listed || addresses[0].IsLinkLocalUnicast() != (topology.FamilyOf(first) == topology.IPv6) {
 			t.Errorf("listed %d addresses from %s on", len(addresses), addresses[0])
 		}
-		if w.stanceOn(a, vips[299]) != lease || b.status().Counters != (model.RouterCounters{}) {
+		if w.modeOn(a, vips[299]) != lease || b.status().Counters != (model.RouterCounters{}) {
 			t.Errorf("the last VIP is not held, or the backup objects: %+v", b.status().Counters)
 		}
 	}

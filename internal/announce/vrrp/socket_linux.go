@@ -145,7 +145,7 @@ func packet6(source netip.Addr, control, payload []byte) packet {
 // discardInput empties a descriptor, unless it is being flooded.
 func discardInput(fd int) {
 	var scrap [8]byte
-	for range longestBurst {
+	for range maxBurst {
 		if _, err := unix.Read(fd, scrap[:]); err != nil {
 			return
 		}

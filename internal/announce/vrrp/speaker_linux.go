@@ -1,9 +1,11 @@
 package vrrp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -18,7 +20,7 @@ import (
 
 // Speaker runs a host's virtual routers. It is safe for concurrent use.
 //
-// Adverts, the survey of interfaces, the VIPs and the log each have a goroutine,
+// Adverts, the survey of interfaces and the VIPs each have a goroutine,
 // and the first never waits for the others.
 type Speaker struct {
 	loop     *loop
@@ -49,7 +51,7 @@ func Start(options Options) (*Speaker, error) {
 		return nil, fmt.Errorf("start VRRP: %w", err)
 	}
 	s.close = sync.OnceValue(s.stop)
-	s.loop.journal = startJournal(options.Logger)
+	s.loop.log = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	go s.loop.run()
 	s.surveys = startWorker(surveyPeriod, s.loop.linksChanged, s.surveyor.survey)
 	s.rounds = startWorker(renewalPeriod, s.loop.claimsChanged, s.keepVIPs)
@@ -216,7 +218,6 @@ func (s *Speaker) stop() error {
 	s.loop.close()
 	s.surveyor.closeSocketsExcept(nil)
 	s.cleanUp()
-	s.loop.journal.close()
 	return errors.Join(surveyed, released)
 }
 
@@ -238,6 +239,10 @@ func (s *Speaker) keepVIPs() error {
 		return !last && len(s.loop.claimsChanged) > 0 && time.Since(began) > renewalPeriod/10
 	})
 	s.loop.do(func(now time.Time) { s.loop.machine.noteOutcomes(now, outcomes) })
-	s.loop.journal.repairs(outcomes)
+	for id, o := range outcomes {
+		if o.repairs > 0 {
+			s.loop.logFor(id).Warn("put VIPs back: something deleted them, or this host stalled past their lease", "count", o.repairs)
+		}
+	}
 	return errors.Join(err, unreleased)
 }

@@ -3,9 +3,9 @@ package vrrp
 import "time"
 
 const (
-	// shortestLease leaves room for a late renewal, since the kernel counts
+	// minLease leaves room for a late renewal, since the kernel counts
 	// lifetimes in whole seconds.
-	shortestLease = 2 * time.Second
+	minLease = 2 * time.Second
 	// skewGrace is how long members may be on different commits before what
 	// bridges the difference is dropped.
 	skewGrace = 10 * time.Minute
@@ -19,7 +19,7 @@ const (
 
 // leaseFor is how long a VIP outlasts its router's last advert.
 func leaseFor(interval time.Duration) time.Duration {
-	return max(shortestLease, missedAdverts*interval)
+	return max(minLease, missedAdverts*interval)
 }
 
 // ElectionFor is longer than any backup waits for a silent master.
@@ -31,17 +31,17 @@ func ElectionFor(interval time.Duration) time.Duration {
 // wait for three of those, which leaves the next process time to start and to win
 // its election first. It is in whole seconds, for version 2.
 func pauseFor(interval time.Duration) time.Duration {
-	const start, longestOfVersion3 = 7 * time.Second, 40 * time.Second
+	const start, maxOfVersion3 = 7 * time.Second, 40 * time.Second
 	pause := ((start+ElectionFor(interval))/missedAdverts + time.Second - 1).Truncate(time.Second)
-	return max(interval, min(pause, longestOfVersion3))
+	return max(interval, min(pause, maxOfVersion3))
 }
 
 // skew lets the backup of highest priority go first.
 func (r *instance) skew() time.Duration {
-	return r.longestSkew() * time.Duration(256-int(r.Priority)) / 256
+	return r.maxSkew() * time.Duration(256-int(r.Priority)) / 256
 }
 
-func (r *instance) longestSkew() time.Duration {
+func (r *instance) maxSkew() time.Duration {
 	if r.Version == 2 {
 		return time.Second
 	}

@@ -171,9 +171,9 @@ func (w *world) run(duration time.Duration) {
 
 func (n *node) status() model.RouterStatus { return n.machine.status()[0] }
 
-func (w *world) stanceOn(n *node, vip string) stance {
+func (w *world) modeOn(n *node, vip string) mode {
 	if c := strongest(n.machine.claims(w.now))[render.Address{IP: ip(vip), Interface: "eth0"}]; c != nil {
-		return c.stance
+		return c.mode
 	}
 	return release
 }
@@ -200,7 +200,7 @@ func (w *world) insistOn(master *node) {
 // insistOnHolder checks after every step from now on that some node holds a VIP.
 func (w *world) insistOnHolder(vip string) {
 	w.observe = func() {
-		if !slices.ContainsFunc(w.nodes, func(n *node) bool { return w.stanceOn(n, vip) >= lease }) {
+		if !slices.ContainsFunc(w.nodes, func(n *node) bool { return w.modeOn(n, vip) >= lease }) {
 			w.t.Fatalf("no node holds %s\n%s", vip, w)
 		}
 	}
