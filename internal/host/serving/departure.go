@@ -20,7 +20,7 @@ const (
 	// Some are only half closed, and the counters trail by up to two seconds.
 	QuietPeriod = 3 * time.Second
 	// reroutePause lets the kernel end the flows of a deleted destination before it returns.
-	reroutePause = 500 * time.Millisecond
+	reroutePause = 400 * time.Millisecond
 )
 
 // departure adds what is not worth saving.
