@@ -105,9 +105,9 @@ func (n *Node) String() string {
 
 // quote quotes a user's text, cut to a length that a message can carry.
 func quote(text string) string {
-	const longest = 120
-	if len(text) > longest {
-		return strconv.Quote(strings.ToValidUTF8(text[:longest], "")) + "..."
+	const maxLength = 120
+	if len(text) > maxLength {
+		return strconv.Quote(strings.ToValidUTF8(text[:maxLength], "")) + "..."
 	}
 	return strconv.Quote(text)
 }

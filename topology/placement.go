@@ -216,7 +216,7 @@ func (r *resolver) choosePools(o object) ([]*Pool, bool) {
 	case o.has("poolSelector"):
 		return r.selectPools(o)
 	case !o.has("pools") && o.has("vipFrom"):
-		return r.poolsOfLender(o)
+		return r.poolsOfVIPOwner(o)
 	}
 	var pools []*Pool
 	ok := true
@@ -268,13 +268,13 @@ func (r *resolver) advisePoolSelector(selector string) string {
 	return "correct the selector or the pools' labels"
 }
 
-func (r *resolver) poolsOfLender(o object) ([]*Pool, bool) {
-	lender := r.lenderOf(o)
-	if lender == nil {
+func (r *resolver) poolsOfVIPOwner(o object) ([]*Pool, bool) {
+	owner := r.vipOwnerOf(o)
+	if owner == nil {
 		return nil, false
 	}
 	var pools []*Pool
-	for _, service := range lender.services {
+	for _, service := range owner.services {
 		if service.Pool != nil {
 			pools = append(pools, service.Pool)
 		}
@@ -282,9 +282,9 @@ func (r *resolver) poolsOfLender(o object) ([]*Pool, bool) {
 	return pools, true
 }
 
-// lenderOf returns the placement of the service that vipFrom names, or nil if
+// vipOwnerOf returns the placement of the service that vipFrom names, or nil if
 // it has none.
-func (r *resolver) lenderOf(o object) *placement {
+func (r *resolver) vipOwnerOf(o object) *placement {
 	if !r.refer(subjectOf(o), o.Field("vipFrom"), "services") {
 		return nil
 	}
@@ -292,29 +292,29 @@ func (r *resolver) lenderOf(o object) *placement {
 	if !node.usable() {
 		return nil
 	}
-	lender := r.place(object{node, serviceShape})
-	if lender.resolving {
+	owner := r.place(object{node, serviceShape})
+	if owner.resolving {
 		r.found.Errorf(o.At("vipFrom"), "%s: vipFrom %q leads back to this service", subjectOf(o), node.Name).
 			Note(node.At("vipFrom"), "the cycle starts here").
 			Fix("give one of the services a vip or a pool, in place of vipFrom")
 		return nil
 	}
-	if lender.gaps {
+	if owner.gaps {
 		return nil
 	}
-	if len(lender.services) == 0 {
-		// Unless the lender is only waiting for a frontend, this follows from its own error.
+	if len(owner.services) == 0 {
+		// Unless the owner is only waiting for a frontend, this follows from its own error.
 		if !r.found.HasErrors() && !r.root.damaged() {
 			r.reportNothingToBorrow(o, node)
 		}
 		return nil
 	}
-	return lender
+	return owner
 }
 
-func (r *resolver) reportNothingToBorrow(o object, lender *Node) {
-	r.absent(o.At("vipFrom"), "%s: service %q has no VIP to share", subjectOf(o), lender.Name).
-		Note(lender.Position, "defined here").
+func (r *resolver) reportNothingToBorrow(o object, owner *Node) {
+	r.absent(o.At("vipFrom"), "%s: service %q has no VIP to share", subjectOf(o), owner.Name).
+		Note(owner.Position, "defined here").
 		Fix("name a service that has a vip or a pool")
 }
 

@@ -10,7 +10,7 @@ import (
 )
 
 // The 12 bits of a version 3 advertisement count centiseconds.
-const longestVersion3Interval = 4095 * 10 * time.Millisecond
+const maxVersion3Interval = 4095 * 10 * time.Millisecond
 
 func (r *resolver) resolvePools() {
 	for o := range r.root.each("pools") {
@@ -84,9 +84,9 @@ func (r *resolver) resolveVRRP(who subject, o object, pool *Pool) VRRP {
 			Note(o.At("version"), "the version is set here").
 			Fix("use whole seconds, or version 3")
 	}
-	if (vrrp.Version == 3 || pool.offers(IPv6)) && vrrp.Interval > longestVersion3Interval {
+	if (vrrp.Version == 3 || pool.offers(IPv6)) && vrrp.Interval > maxVersion3Interval {
 		r.found.Errorf(o.At("interval"), "%s: VRRP version 3 cannot carry an interval of %s", who, vrrp.Interval).
-			Fix("use at most %s; IPv6 always uses version 3", longestVersion3Interval)
+			Fix("use at most %s; IPv6 always uses version 3", maxVersion3Interval)
 	}
 	if vrrp.PasswordFile != "" && vrrp.Version != 2 {
 		r.found.Errorf(o.At("passwordFile"), "%s: VRRP version 3 has no password", who).Fix("set version: 2, or delete passwordFile")

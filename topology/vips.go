@@ -138,33 +138,33 @@ func (r *resolver) takeFromPool(service *Service, o object, pins []netip.Addr) b
 }
 
 func (r *resolver) borrowVIPs(service *Service, o object) bool {
-	placed := r.lenderOf(o)
+	placed := r.vipOwnerOf(o)
 	if placed == nil {
 		return false
 	}
-	lender, source := placed.in(service.Pool), placed.services[0].Source
-	if lender == nil {
+	owner, source := placed.in(service.Pool), placed.services[0].Source
+	if owner == nil {
 		r.found.Errorf(o.At("vipFrom"), "%s takes its VIP from service %q, which does not run %s", service, o.text("vipFrom"), inPool(service.Pool)).
 			Note(source.At("pools", "poolSelector"), "it chooses its pools here").
 			Fix("leave pools and poolSelector out, so that this service follows the other")
 		return false
 	}
-	if len(lender.Families) == 0 {
+	if len(owner.Families) == 0 {
 		r.reportNothingToBorrow(o, source)
 		return false
 	}
 	if len(service.Families) == 0 {
-		service.Families = lender.Families
+		service.Families = owner.Families
 	}
 	for _, family := range service.Families {
-		if !slices.Contains(lender.Families, family) {
-			r.found.Errorf(o.At("families"), "%s: %s has no %s VIP to share", service, lender, family).
+		if !slices.Contains(owner.Families, family) {
+			r.found.Errorf(o.At("families"), "%s: %s has no %s VIP to share", service, owner, family).
 				Note(source.At("families", "vip"), "defined here").
 				Fix("leave families out, or give that service this family too")
 			return false
 		}
 	}
-	service.VIPFrom = cmp.Or(lender.VIPFrom, lender)
+	service.VIPFrom = cmp.Or(owner.VIPFrom, owner)
 	return true
 }
 
