@@ -41,7 +41,8 @@ func ask(url string) error {
 			return err
 		}
 		name, err := io.ReadAll(response.Body)
-		if _ = response.Body.Close(); err != nil {
+		_ = response.Body.Close()
+		if err != nil {
 			return err
 		}
 		answers[string(name)]++

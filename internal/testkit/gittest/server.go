@@ -1,7 +1,6 @@
 package gittest
 
 import (
-	"io"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -29,9 +28,10 @@ type Server struct {
 	workers  sync.WaitGroup
 	accepted atomic.Int64
 
-	mutex       sync.Mutex
-	fault       Fault
-	connections map[net.Conn]bool
+	mutex sync.Mutex
+	fault Fault
+	// connections are those accepted since the fault was set.
+	connections []net.Conn
 }
 
 func newServer(t testing.TB, listener net.Listener) *Server {
@@ -41,7 +41,8 @@ func newServer(t testing.TB, listener net.Listener) *Server {
 		listener, err = net.Listen("tcp", "127.0.0.1:0")
 		must(t, err)
 	}
-	s := &Server{listener: listener, fault: Healthy, connections: map[net.Conn]bool{}}
+	s := &Server{fault: Healthy}
+	s.listener = faultyListener{listener, s}
 	t.Cleanup(func() {
 		_ = listener.Close()
 		s.SetFault(Down)
@@ -59,58 +60,50 @@ func (s *Server) SetFault(fault Fault) {
 	if fault == s.fault {
 		return
 	}
-	s.fault = fault
-	for connection := range s.connections {
+	for _, connection := range s.connections {
 		_ = connection.Close()
 	}
+	s.fault, s.connections = fault, nil
+}
+
+func (s *Server) currentFault() Fault {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.fault
 }
 
 // Connections counts those accepted so far, whatever became of them. A fetch makes one.
 func (s *Server) Connections() int { return int(s.accepted.Load()) }
 
-// serve hands each connection to a protocol, which returns when it is done with it.
-func (s *Server) serve(protocol func(net.Conn, Fault)) {
-	s.workers.Go(func() {
-		for {
-			connection, err := s.listener.Accept()
-			if err != nil {
-				return
-			}
-			fault := s.admit(connection)
-			s.workers.Go(func() {
-				defer s.dismiss(connection)
-				switch fault {
-				case Down:
-					resetOnClose(connection)
-				case Hang:
-					_, _ = io.Copy(io.Discard, connection)
-				default:
-					protocol(connection, fault)
-				}
-			})
-		}
-	})
-}
-
-func (s *Server) admit(connection net.Conn) Fault {
+func (s *Server) track(connection net.Conn) Fault {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 
 	s.accepted.Add(1)
-	s.connections[connection] = true
+	s.connections = append(s.connections, connection)
 	return s.fault
 }
 
-func (s *Server) dismiss(connection net.Conn) {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-
-	delete(s.connections, connection)
-	_ = connection.Close()
+// A faultyListener plays the faults that are the same in every protocol.
+type faultyListener struct {
+	net.Listener
+	server *Server
 }
 
-func resetOnClose(connection net.Conn) {
-	if tcp, ok := connection.(*net.TCPConn); ok {
-		_ = tcp.SetLinger(0)
+func (l faultyListener) Accept() (net.Conn, error) {
+	for {
+		connection, err := l.Listener.Accept()
+		if err != nil {
+			return nil, err
+		}
+		switch l.server.track(connection) {
+		case Down:
+			_ = connection.(*net.TCPConn).SetLinger(0)
+			_ = connection.Close()
+		case Hang:
+			// It stays open until the fault changes.
+		default:
+			return connection, nil
+		}
 	}
 }

@@ -30,29 +30,40 @@ func (r *Repository) StartSSH(options ServerOptions) *Server {
 	s.SSHKeyFile = TempFile(r.t, clientPEM)
 	s.KnownHostsFile = TempFile(r.t, knownhosts.Line([]string{address}, hostKey.PublicKey())+"\n")
 
-	s.serve(func(connection net.Conn, fault Fault) {
-		if fault == Overloaded {
-			return
+	config := &ssh.ServerConfig{PublicKeyCallback: func(client ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
+		if s.currentFault() == Unauthorized || client.User() != "git" || !bytes.Equal(key.Marshal(), clientKey.PublicKey().Marshal()) {
+			return nil, errors.New("unknown user or key")
 		}
-		config := &ssh.ServerConfig{PublicKeyCallback: func(client ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
-			if fault == Unauthorized || client.User() != "git" || !bytes.Equal(key.Marshal(), clientKey.PublicKey().Marshal()) {
-				return nil, errors.New("unknown user or key")
+		return new(ssh.Permissions), nil
+	}}
+	config.AddHostKey(hostKey)
+	s.workers.Go(func() {
+		for {
+			connection, err := s.listener.Accept()
+			if err != nil {
+				return
 			}
-			return new(ssh.Permissions), nil
-		}}
-		config.AddHostKey(hostKey)
-		_, channels, requests, err := ssh.NewServerConn(connection, config)
-		if err != nil {
-			return
-		}
-		go ssh.DiscardRequests(requests)
-		for offer := range channels {
-			if channel, requests, err := offer.Accept(); err == nil {
-				r.runSession(channel, requests, fault)
-			}
+			s.workers.Go(func() { r.serveSSH(connection, config, s.currentFault()) })
 		}
 	})
 	return s
+}
+
+func (r *Repository) serveSSH(connection net.Conn, config *ssh.ServerConfig, fault Fault) {
+	defer connection.Close()
+	if fault == Overloaded {
+		return
+	}
+	_, channels, requests, err := ssh.NewServerConn(connection, config)
+	if err != nil {
+		return
+	}
+	go ssh.DiscardRequests(requests)
+	for offer := range channels {
+		if channel, requests, err := offer.Accept(); err == nil {
+			r.runSession(channel, requests, fault)
+		}
+	}
 }
 
 func (r *Repository) runSession(channel ssh.Channel, requests <-chan *ssh.Request, fault Fault) {

@@ -39,12 +39,10 @@ func (h *Host) HTTPClient() *http.Client {
 // Ask returns the name of the Backend that answers a new connection. The
 // network is "tcp", "udp" or "http".
 func (h *Host) Ask(network, address string) (string, error) {
-	ctx, cancel := context.WithTimeout(h.t.Context(), replyTimeout)
-	defer cancel()
 	if network == "http" {
-		return h.get(ctx, "http://"+address+"/")
+		return h.get("http://" + address + "/")
 	}
-	conn, err := h.DialContext(ctx, network, address)
+	conn, err := h.DialContext(h.t.Context(), network, address)
 	if err != nil {
 		return "", err
 	}
@@ -65,12 +63,10 @@ func AskOn(conn net.Conn) (string, error) {
 	return strings.TrimSpace(line), err
 }
 
-func (h *Host) get(ctx context.Context, url string) (string, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return "", err
-	}
-	response, err := h.HTTPClient().Do(request)
+func (h *Host) get(url string) (string, error) {
+	client := h.HTTPClient()
+	client.Timeout = replyTimeout
+	response, err := client.Get(url)
 	if err != nil {
 		return "", err
 	}

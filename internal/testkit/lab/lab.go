@@ -16,17 +16,17 @@ import (
 )
 
 const (
-	// patience is generous because an emulated guest is slow.
-	patience     = 90 * time.Second
+	// maxWait is generous because an emulated guest is slow.
+	maxWait      = 90 * time.Second
 	pollInterval = 10 * time.Millisecond
-	longestPause = 500 * time.Millisecond
+	maxPause     = 500 * time.Millisecond
 )
 
 // Eventually calls check until it returns nil. If that takes too long, it fails
 // the test with the last error.
 func Eventually(t testing.TB, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(maxWait)
 	for {
 		started := time.Now()
 		err := check()
@@ -34,10 +34,10 @@ func Eventually(t testing.TB, check func() error) {
 			return
 		}
 		if time.Now().After(deadline) {
-			t.Fatalf("still after %s: %v", patience, err)
+			t.Fatalf("still after %s: %v", maxWait, err)
 		}
 		// A costly check must leave the processor to whatever it waits for.
-		time.Sleep(min(max(pollInterval, 10*time.Since(started)), longestPause))
+		time.Sleep(min(max(pollInterval, 10*time.Since(started)), maxPause))
 	}
 }
 

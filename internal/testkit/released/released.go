@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/vipsmith/vipsmith/internal/model"
 )
 
 // Keep compares what exists now with testdata/released/NAME.txt. A line of that
@@ -16,10 +18,10 @@ func Keep(t testing.TB, name string, current []string) {
 	path := filepath.Join("testdata", "released", name+".txt")
 	content, _ := os.ReadFile(path) // without the file, every line is new
 	promised := strings.FieldsFunc(string(content), func(r rune) bool { return r == '\n' || r == '\r' })
-	if gone := without(promised, current); len(gone) > 0 {
+	if gone := model.Without(promised, current); len(gone) > 0 {
 		t.Errorf("%s promises these, and users may rely on them:\n%s", path, strings.Join(gone, "\n"))
 	}
-	added := without(current, promised)
+	added := model.Without(current, promised)
 	if len(added) == 0 {
 		return
 	}
@@ -30,8 +32,4 @@ func Keep(t testing.TB, name string, current []string) {
 	if err := os.WriteFile(path, []byte(strings.Join(all, "\n")+"\n"), 0o644); err != nil {
 		t.Fatal(err)
 	}
-}
-
-func without(lines, others []string) []string {
-	return slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return slices.Contains(others, line) })
 }
