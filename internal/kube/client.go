@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -135,13 +136,10 @@ func (c *Client) Serves(ctx context.Context, resource Resource) (bool, error) {
 		return false, err
 	}
 	var served metav1.APIResourceList
-	err = json.Unmarshal(body, &served)
-	for _, candidate := range served.APIResources {
-		if candidate.Name == resource.Resource {
-			return true, nil
-		}
+	if err := json.Unmarshal(body, &served); err != nil {
+		return false, err
 	}
-	return false, err
+	return slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == resource.Resource }), nil
 }
 
 func (c *Client) in(resource Resource, namespace string) dynamic.ResourceInterface {

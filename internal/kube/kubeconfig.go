@@ -7,6 +7,7 @@
 package kube
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -70,10 +71,9 @@ func (k *Kubeconfig) Client(context string) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the kubeconfig (%w): repair it, or give another --kubeconfig", err)
 	}
-	if context == "" && loaded.CurrentContext == "" {
+	context = cmp.Or(context, loaded.CurrentContext)
+	if context == "" {
 		return nil, errors.New(`the kubeconfig has no current context: choose one with "kubectl config use-context"`)
-	} else if context == "" {
-		context = loaded.CurrentContext
 	}
 	if loaded.Contexts[context] == nil {
 		return nil, fmt.Errorf("%w %q: add it, or give another --kubeconfig", ErrNoContext, context)

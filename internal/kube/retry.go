@@ -15,21 +15,21 @@ func Repeat(ctx context.Context, attempt func() error, failed func(error)) {
 		if err := attempt(); err != nil && ctx.Err() == nil {
 			failed(err)
 		}
-		if time.Since(started) > 2*longestPause {
+		if time.Since(started) > 2*maxPause {
 			backoff = Backoff{}
 		}
 		Sleep(ctx, backoff.Next())
 	}
 }
 
-const shortestPause, longestPause = 250 * time.Millisecond, 8 * time.Second
+const minPause, maxPause = 250 * time.Millisecond, 8 * time.Second
 
 // Backoff gives growing pauses, with a jitter that spreads a fleet's retries.
 type Backoff struct{ pause time.Duration }
 
 // Next returns the pause after one more failure.
 func (b *Backoff) Next() time.Duration {
-	b.pause = min(max(2*b.pause, shortestPause), longestPause)
+	b.pause = min(max(2*b.pause, minPause), maxPause)
 	return b.pause - rand.N(b.pause/4)
 }
 

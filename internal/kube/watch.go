@@ -33,7 +33,15 @@ func (c *Client) Watch(ctx context.Context, query Query, deliver func([]*Object)
 			return watcher, err
 		},
 	}}
-	err := cache.NewReflector(source, &Object{}, store{cache.NewStore(cache.MetaNamespaceKeyFunc), deliver}, 0).ListAndWatchWithContext(ctx)
+	// This store is told of a whole list at once, where an informer's handlers would see it arrive in parts.
+	store := cache.NewUndeltaStore(func(items []any) {
+		var objects []*Object
+		for _, item := range items {
+			objects = append(objects, item.(*Object))
+		}
+		deliver(objects)
+	}, cache.MetaNamespaceKeyFunc)
+	err := cache.NewReflector(source, &Object{}, store, 0).ListAndWatchWithContext(ctx)
 	return cmp.Or(context.Cause(ctx), err)
 }
 
@@ -41,26 +49,3 @@ func (c *Client) Watch(ctx context.Context, query Query, deliver func([]*Object)
 type listWatch struct{ *cache.ListWatch }
 
 func (listWatch) IsWatchListSemanticsUnSupported() bool { return true }
-
-// store is told of a whole list at once, where an informer's handlers would see it arrive in parts.
-type store struct {
-	cache.Store
-	deliver func([]*Object)
-}
-
-func (s store) Add(object any) error    { return s.after(s.Store.Add(object)) }
-func (s store) Update(object any) error { return s.after(s.Store.Update(object)) }
-func (s store) Delete(object any) error { return s.after(s.Store.Delete(object)) }
-
-func (s store) Replace(objects []any, version string) error {
-	return s.after(s.Store.Replace(objects, version))
-}
-
-func (s store) after(err error) error {
-	var objects []*Object
-	for _, item := range s.List() {
-		objects = append(objects, item.(*Object))
-	}
-	s.deliver(objects)
-	return err
-}

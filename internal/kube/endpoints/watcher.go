@@ -27,7 +27,7 @@ type Watcher struct {
 
 	mutex   sync.Mutex
 	known   render.Endpoints
-	news    model.PodsChanged
+	pending model.PodsChanged
 	watches map[string]*watch
 	closed  bool
 }
@@ -43,7 +43,7 @@ type watch struct {
 // kubeconfig: that shows in Status, and the file is read again at each attempt.
 func New(kubeconfig string, lastKnown render.Endpoints, log *slog.Logger) *Watcher {
 	w := &Watcher{
-		log: log, news: model.PodsChanged{},
+		log: log, pending: model.PodsChanged{},
 		changed: make(chan struct{}, 1), known: render.Endpoints{}, watches: map[string]*watch{},
 	}
 	if kubeconfig != "" {
@@ -63,7 +63,7 @@ func (w *Watcher) Watch(add []topology.KubernetesService, drop []string) {
 		}
 		delete(w.watches, key)
 		delete(w.known, key)
-		delete(w.news, key)
+		delete(w.pending, key)
 	}
 	for _, service := range add {
 		key := render.EndpointsKey(service)
@@ -108,7 +108,7 @@ func (w *Watcher) record(ctx context.Context, key string, ready []render.Endpoin
 		}
 		if watch.err != err.Error() {
 			watch.synced, watch.err = false, err.Error()
-			w.signal(key, w.news[key])
+			w.signal(key, w.pending[key])
 		}
 		return
 	}
@@ -122,7 +122,7 @@ func (w *Watcher) record(ctx context.Context, key string, ready []render.Endpoin
 }
 
 func (w *Watcher) signal(key string, ready []render.Endpoint) {
-	w.news[key] = ready
+	w.pending[key] = ready
 	select {
 	case w.changed <- struct{}{}:
 	default:
@@ -136,9 +136,9 @@ func (w *Watcher) Changed() <-chan struct{} { return w.changed }
 func (w *Watcher) Take() model.PodsChanged {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
-	news := w.news
-	w.news = model.PodsChanged{}
-	return news
+	pending := w.pending
+	w.pending = model.PodsChanged{}
+	return pending
 }
 
 // Status describes each watched Service, sorted by name.

@@ -70,10 +70,10 @@ func ownedIn(live, next *kube.Object) []field {
 	return owned
 }
 
-// A change is one field that differs. Nil stands for absent.
+// A change is one field that differs, as lines. Nil stands for absent.
 type change struct {
 	field
-	old, next *string
+	old, next []string
 }
 
 type difference []change
@@ -83,15 +83,10 @@ func differenceOf(live, next *kube.Object) difference {
 	have, want := fieldsOf(live), fieldsOf(next)
 	var changes difference
 	for _, f := range slices.AppendSeq(ownedIn(live, next), maps.Keys(want)) {
-		c := change{field: f}
-		if value, present := have[f]; present {
-			c.old = &value
-		}
-		if value, present := want[f]; present {
-			c.next = &value
-		}
-		if (c.old == nil) != (c.next == nil) || have[f] != want[f] {
-			changes = append(changes, c)
+		old, had := have[f]
+		value, wanted := want[f]
+		if had != wanted || old != value {
+			changes = append(changes, change{f, linesOf(old, had), linesOf(value, wanted)})
 		}
 	}
 	slices.SortFunc(changes, func(a, b change) int { return slices.Compare(a.path(), b.path()) })
@@ -120,7 +115,7 @@ func (d difference) String() string {
 		if strings.HasPrefix(c.key, recordPrefix) {
 			continue
 		}
-		name, old, next := c.section+"."+c.key, linesOf(c.old), linesOf(c.next)
+		name, old, next := c.section+"."+c.key, c.old, c.next
 		prefix := name + ": "
 		if len(old) > 1 || len(next) > 1 {
 			fmt.Fprintf(&text, "    %s:\n", name)
@@ -137,11 +132,11 @@ func (d difference) String() string {
 	return text.String()
 }
 
-func linesOf(value *string) []string {
-	if value == nil {
+func linesOf(value string, present bool) []string {
+	if !present {
 		return nil
 	}
-	return strings.Split(strings.TrimSuffix(*value, "\n"), "\n")
+	return strings.Split(strings.TrimSuffix(value, "\n"), "\n")
 }
 
 func withoutCommonEnds(a, b []string) ([]string, []string) {

@@ -112,8 +112,8 @@ func withRecord(wanted, live *kube.Object, c *cluster, p *plan) *kube.Object {
 	return next
 }
 
-// homeOf returns the configMap.namespace of an object's publisher, or "" if none is recorded.
-func homeOf(live *kube.Object) string {
+// publisherNamespace returns the configMap.namespace of an object's publisher, or "" if none is recorded.
+func publisherNamespace(live *kube.Object) string {
 	if live.GetKind() == configMapKind {
 		return live.GetNamespace()
 	}
@@ -122,7 +122,7 @@ func homeOf(live *kube.Object) string {
 
 // owns needs more than the label, since another repository may have a cluster of this name.
 func (c *cluster) owns(live *kube.Object) bool {
-	return homeOf(live) == c.Namespace && live.GetLabels()[clusterLabel] == idOf(c.Name)
+	return publisherNamespace(live) == c.Namespace && live.GetLabels()[clusterLabel] == idOf(c.Name)
 }
 
 // hasContent reports whether live was last written with the wanted fields,

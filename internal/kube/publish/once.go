@@ -21,7 +21,7 @@ func Once(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	kubeconfig, turns := kube.NewKubeconfig(config.Kubeconfig, config.Timeout), &turns{}
+	kubeconfig, locks := kube.NewKubeconfig(config.Kubeconfig, config.Timeout), &namespaceLocks{}
 	outcomes, failures := make([][]outcome, len(clusters)), make([]error, len(clusters))
 	var running sync.WaitGroup
 	for i, c := range clusters {
@@ -29,7 +29,7 @@ func Once(ctx context.Context, config Config) error {
 			var client *kube.Client
 			if client, failures[i] = connect(kubeconfig, c); client != nil {
 				report := func(o outcome) { outcomes[i] = append(outcomes[i], o) }
-				failures[i] = (&pass{client: client, plan: p, cluster: c, dryRun: config.DryRun, turns: turns, report: report}).run(ctx)
+				failures[i] = (&pass{client: client, plan: p, cluster: c, dryRun: config.DryRun, locks: locks, report: report}).run(ctx)
 			}
 		})
 	}

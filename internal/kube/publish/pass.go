@@ -20,7 +20,7 @@ type pass struct {
 	plan    *plan
 	cluster *cluster
 	dryRun  bool
-	turns   *turns
+	locks   *namespaceLocks
 	// report is told of each object, after any write.
 	report func(outcome)
 
@@ -51,28 +51,29 @@ func (p *pass) run(ctx context.Context) error {
 	if err := p.observe(ctx); err != nil {
 		return err
 	}
-	defer p.turns.take(p.client.Server, p.cluster.Namespace)()
+	defer p.locks.lock(p.client.Server, p.cluster.Namespace)()
 	var failures []error
-	settle := func(at place, wanted *kube.Object) {
+	reconcile := func(at place, wanted *kube.Object) {
 		if len(failures) > 0 && errors.Is(failures[len(failures)-1], kube.ErrUnreachable) {
 			return
 		}
-		if err := p.settle(ctx, at, wanted); err != nil {
+		if err := p.reconcile(ctx, at, wanted); err != nil {
 			failures = append(failures, fmt.Errorf("%s: %w", at, err))
 		}
 	}
-	strays, replaced := maps.Clone(p.labelled), true
+	stale, replaced := maps.Clone(p.labelled), true
 	for _, wanted := range p.cluster.Objects {
 		at, before := placeOf(wanted), len(failures)
-		if delete(strays, at); at.kind == configMapKind || p.hasPoolServices {
-			settle(at, wanted)
+		delete(stale, at)
+		if at.kind == configMapKind || p.hasPoolServices {
+			reconcile(at, wanted)
 		}
 		replaced = replaced && (at.kind != configMapKind || len(failures) == before)
 	}
-	for _, at := range slices.SortedFunc(maps.Keys(strays), func(a, b place) int { return strings.Compare(a.String(), b.String()) }) {
+	for _, at := range slices.SortedFunc(maps.Keys(stale), func(a, b place) int { return strings.Compare(a.String(), b.String()) }) {
 		// A renamed ConfigMap stays until its successor is there.
 		if at.kind != configMapKind || replaced {
-			settle(at, nil)
+			reconcile(at, nil)
 		}
 	}
 	return summarize(failures)
@@ -94,7 +95,8 @@ func (p *pass) observe(ctx context.Context) error {
 		return err
 	}
 	err = p.list(ctx, kube.Query{Resource: kube.PoolServices})
-	switch p.hasPoolServices = err == nil; {
+	p.hasPoolServices = err == nil
+	switch {
 	case apierrors.IsNotFound(err), apierrors.IsForbidden(err) && !p.cluster.wantsPoolServices():
 		return nil
 	case apierrors.IsForbidden(err):
@@ -116,9 +118,9 @@ func (p *pass) list(ctx context.Context, query kube.Query) error {
 	return nil
 }
 
-// settle makes one object as wanted or, for nil, rid of us. Every write holds
+// reconcile makes one object as wanted or, for nil, rid of us. Every write holds
 // only for the version that was read, so another writer makes it start over.
-func (p *pass) settle(ctx context.Context, at place, wanted *kube.Object) (err error) {
+func (p *pass) reconcile(ctx context.Context, at place, wanted *kube.Object) (err error) {
 	const attempts = 5
 	live := p.labelled[at]
 	for attempt := range attempts {
@@ -140,12 +142,12 @@ func (p *pass) settle(ctx context.Context, at place, wanted *kube.Object) (err e
 	return err
 }
 
-// turns lets the clusters of one server and namespace write one at a time, so
+// namespaceLocks lets the clusters of one server and namespace write one at a time, so
 // that the second sees which objects the first has taken.
-type turns struct{ locks sync.Map }
+type namespaceLocks struct{ locks sync.Map }
 
-func (t *turns) take(server, namespace string) (done func()) {
-	stored, _ := t.locks.LoadOrStore([2]string{server, namespace}, &sync.Mutex{})
+func (n *namespaceLocks) lock(server, namespace string) (unlock func()) {
+	stored, _ := n.locks.LoadOrStore([2]string{server, namespace}, &sync.Mutex{})
 	lock := stored.(*sync.Mutex)
 	lock.Lock()
 	return lock.Unlock

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/vipsmith/vipsmith/internal/compile"
 	"github.com/vipsmith/vipsmith/internal/host/poll"
 	"github.com/vipsmith/vipsmith/internal/kube"
@@ -134,10 +136,7 @@ func sizeOf(data map[string]string) (size int) {
 }
 
 func configMap(namespace, name string, data map[string]string) *kube.Object {
-	object, values := place{configMapKind, namespace, name}.empty(), map[string]any{}
-	for key, value := range data {
-		values[key] = value
-	}
-	object.Object["data"] = values
+	object := place{configMapKind, namespace, name}.empty()
+	_ = unstructured.SetNestedStringMap(object.Object, data, "data") // only a nested path can fail
 	return object
 }

@@ -19,7 +19,7 @@ import (
 	"github.com/vipsmith/vipsmith/internal/model"
 )
 
-// A publisher follows the sources, and runs one keeper for each cluster.
+// A publisher follows the sources, and runs one worker for each cluster.
 type publisher struct {
 	config     Config
 	log        *slog.Logger
@@ -28,13 +28,13 @@ type publisher struct {
 	store      store
 	metrics    *metrics
 	identity   string
-	turns      turns
+	locks      namespaceLocks
 	running    sync.WaitGroup
 	// plan is the last good one, and nil until there is one.
 	plan atomic.Pointer[plan]
 
 	// Only the poller's goroutine uses these.
-	keepers map[string]*keeper
+	workers map[string]*worker
 	// seen and saved are the revisions that were last judged and last stored.
 	seen, saved *model.Revision
 	// newest is the one in force.
@@ -47,7 +47,7 @@ func Watch(ctx context.Context, config Config) (err error) {
 	host, _ := os.Hostname() // it only helps a reader of the lease
 	p := &publisher{
 		config: config, log: config.Logger, kubeconfig: kube.NewKubeconfig(config.Kubeconfig, config.Timeout),
-		metrics: newMetrics(), identity: host + "_" + rand.Text()[:8], keepers: map[string]*keeper{},
+		metrics: newMetrics(), identity: host + "_" + rand.Text()[:8], workers: map[string]*worker{},
 	}
 	if p.store, err = openStore(config.StateDir); err != nil {
 		return err
@@ -71,7 +71,7 @@ func Watch(ctx context.Context, config Config) (err error) {
 	if restored != nil {
 		p.log.Info("restored the last good state", "commit", restored.Commit)
 		p.newest = &model.Revision{Commits: []string{restored.Commit}}
-		p.adopt(ctx, restored)
+		p.setPlan(ctx, restored)
 	}
 	p.poller.Run(ctx, p.receive)
 	return nil
@@ -85,7 +85,8 @@ func (p *publisher) receive(ctx context.Context, result poll.Result[[]*cluster])
 	p.unreachable = result.Err != nil
 	setFlag(p.metrics.unreachable, p.unreachable)
 	if p.unreachable {
-		if p.metrics.pollFailures.Inc(); !wasUnreachable {
+		p.metrics.pollFailures.Inc()
+		if !wasUnreachable {
 			p.log.Warn("cannot read the sources, so the last good state stays", "error", result.Err)
 		}
 		return
@@ -99,7 +100,8 @@ func (p *publisher) receive(ctx context.Context, result poll.Result[[]*cluster])
 	}
 	isNew := !candidate.Revision.Same(p.seen)
 	p.seen = &candidate.Revision
-	if setFlag(p.metrics.rejected, candidate.Rejection != nil); candidate.Rejection != nil {
+	setFlag(p.metrics.rejected, candidate.Rejection != nil)
+	if candidate.Rejection != nil {
 		if isNew {
 			p.logRejection(candidate)
 		}
@@ -114,7 +116,7 @@ func (p *publisher) receive(ctx context.Context, result poll.Result[[]*cluster])
 		return
 	}
 	p.log.Info("publishing a commit", "commit", next.Commit, "subject", candidate.Revision.Subject, "warnings", len(candidate.Warnings))
-	p.adopt(ctx, next)
+	p.setPlan(ctx, next)
 }
 
 func (p *publisher) logRejection(candidate *poll.Candidate[[]*cluster]) {
@@ -137,8 +139,8 @@ func (p *publisher) save(next *plan, revision *model.Revision, isNew bool) {
 	}
 }
 
-// adopt puts a plan in force.
-func (p *publisher) adopt(ctx context.Context, next *plan) {
+// setPlan puts a plan in force.
+func (p *publisher) setPlan(ctx context.Context, next *plan) {
 	p.plan.Store(next)
 	p.metrics.applied.Reset()
 	p.metrics.applied.WithLabelValues(next.Commit).SetToCurrentTime()
@@ -146,26 +148,26 @@ func (p *publisher) adopt(ctx context.Context, next *plan) {
 	if err != nil {
 		p.log.Error("publishing nothing", "error", err)
 	}
-	var stopped []*keeper
-	for name, k := range p.keepers {
+	var stopped []*worker
+	for name, w := range p.workers {
 		c := next.cluster(name)
 		if c == nil {
 			p.log.Warn("a cluster has left the topology, and keeps its objects as they are", "cluster", name)
-		} else if k.post == postOf(c) {
-			k.wake()
+		} else if w.target == targetOf(c) {
+			w.wake()
 			continue
 		}
-		k.stop()
-		stopped = append(stopped, k)
-		delete(p.keepers, name)
+		w.stop()
+		stopped = append(stopped, w)
+		delete(p.workers, name)
 	}
-	// A keeper that is still giving its lease up would take it from its successor.
-	for _, k := range stopped {
-		<-k.done
+	// A worker that is still giving its lease up would take it from its successor.
+	for _, w := range stopped {
+		<-w.done
 	}
 	for _, c := range clusters {
-		if p.keepers[c.Name] == nil {
-			p.keepers[c.Name] = p.startKeeper(ctx, c)
+		if p.workers[c.Name] == nil {
+			p.workers[c.Name] = p.startWorker(ctx, c)
 		}
 	}
 }

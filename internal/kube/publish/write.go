@@ -13,7 +13,7 @@ import (
 
 // put writes the wanted fields, unless live has them. Live may be nil.
 func (p *pass) put(ctx context.Context, live, wanted *kube.Object) error {
-	if err := p.objection(live, wanted); err != nil {
+	if err := p.checkWritable(live, wanted); err != nil {
 		return err
 	}
 	next := withRecord(wanted, live, p.cluster, p.plan)
@@ -23,7 +23,7 @@ func (p *pass) put(ctx context.Context, live, wanted *kube.Object) error {
 	} else if len(result.difference) == 0 {
 		result.verb = keep
 	}
-	return p.carryOut(ctx, result, live, next)
+	return p.execute(ctx, result, live, next)
 }
 
 // withdraw deletes an object that we created and nobody else keeps data in.
@@ -42,10 +42,10 @@ func (p *pass) withdraw(ctx context.Context, live *kube.Object) error {
 	if wasCreated(live) && live.Object["binaryData"] == nil && !slices.ContainsFunc(keysOf(live), isForeign) {
 		result.verb = remove
 	}
-	return p.carryOut(ctx, result, live, at.empty())
+	return p.execute(ctx, result, live, at.empty())
 }
 
-func (p *pass) carryOut(ctx context.Context, result outcome, live, next *kube.Object) (err error) {
+func (p *pass) execute(ctx context.Context, result outcome, live, next *kube.Object) (err error) {
 	switch {
 	case p.dryRun || result.verb == keep:
 	case result.verb == remove:
@@ -90,19 +90,19 @@ func (p *pass) write(ctx context.Context, result outcome, live, next *kube.Objec
 	return err
 }
 
-// objection says why an object must stay as it is.
-func (p *pass) objection(live, wanted *kube.Object) error {
+// checkWritable says why an object must stay as it is.
+func (p *pass) checkWritable(live, wanted *kube.Object) error {
 	if size := sizeOf(dataOf(wanted)); size > maxConfigMapSize {
 		return fmt.Errorf("%d bytes are more than the 1 MiB that a ConfigMap holds: use fewer pools in the cluster, or share VRIDs with group", size)
 	}
 	if live == nil {
 		return nil
 	}
-	if owner := p.rivalFor(live); owner != nil {
+	if owner := p.otherOwner(live); owner != nil {
 		return fmt.Errorf("it belongs to cluster %q: check the kubeconfig context, and give clusters on one API server a configMap.namespace each; to take it over, remove its label %s", owner.Name, clusterLabel)
 	}
 	if p.isAnotherPublishers(live) {
-		return fmt.Errorf("it belongs to the publisher whose configMap.namespace is %q: to take it over, remove its annotation %s", homeOf(live), namespaceAnnotation)
+		return fmt.Errorf("it belongs to the publisher whose configMap.namespace is %q: to take it over, remove its annotation %s", publisherNamespace(live), namespaceAnnotation)
 	}
 	if class := classOf(live); class != "" && class != classOf(wanted) && !wasApplied(live) {
 		return fmt.Errorf("it belongs to the load balancer class %q: delete it, or untie the service from Kubernetes", class)
@@ -115,7 +115,7 @@ func (p *pass) objection(live, wanted *kube.Object) error {
 
 // isAnotherPublishers is false for an object that passes between two clusters of the plan.
 func (p *pass) isAnotherPublishers(live *kube.Object) bool {
-	home := homeOf(live)
+	home := publisherNamespace(live)
 	return home != "" && home != p.cluster.Namespace && !slices.ContainsFunc(p.plan.Clusters, func(c *cluster) bool { return c.owns(live) })
 }
 
@@ -124,9 +124,9 @@ func classOf(object *kube.Object) string {
 	return class
 }
 
-// rivalFor returns the other cluster that has an object, if it still wants it.
+// otherOwner returns the other cluster that has an object, if it still wants it.
 // So a renamed cluster takes its objects along, and a wrong context harms nothing.
-func (p *pass) rivalFor(live *kube.Object) *cluster {
+func (p *pass) otherOwner(live *kube.Object) *cluster {
 	id := live.GetLabels()[clusterLabel]
 	if id == "" || id == idOf(p.cluster.Name) {
 		return nil

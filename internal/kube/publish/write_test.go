@@ -17,10 +17,10 @@ func TestVRIDPlansMustFitInAConfigMap(t *testing.T) {
 		t.Error("a small plan is not indented")
 	}
 	p := &pass{plan: &plan{}, cluster: &cluster{}}
-	if err := p.objection(nil, configMap("default", vridPlanName, planOfSize(maxConfigMapSize-60))); err != nil {
+	if err := p.checkWritable(nil, configMap("default", vridPlanName, planOfSize(maxConfigMapSize-60))); err != nil {
 		t.Errorf("a plan that fits without indentation: %v", err)
 	}
-	if err := p.objection(nil, configMap("default", vridPlanName, planOfSize(maxConfigMapSize))); err == nil || !strings.Contains(err.Error(), "1 MiB") {
+	if err := p.checkWritable(nil, configMap("default", vridPlanName, planOfSize(maxConfigMapSize))); err == nil || !strings.Contains(err.Error(), "1 MiB") {
 		t.Errorf("a plan that cannot fit: %v", err)
 	}
 }
@@ -31,10 +31,10 @@ func TestOnlyALaterReadingThatIsPastStopsAWrite(t *testing.T) {
 	data := func(address string) map[string]string { return map[string]string{"gateway_host_ip": address} }
 	for ago, stops := range map[time.Duration]bool{2 * time.Hour: false, time.Minute: true, -time.Hour: false} {
 		live := withRecord(configMap("default", "gw", data("1.0.0.1")), nil, &cluster{Name: "a", Namespace: "default"}, &plan{ReadAt: now.Add(-ago)})
-		if err := p.objection(live, configMap("default", "gw", data("1.0.0.2"))); (err != nil) != stops {
+		if err := p.checkWritable(live, configMap("default", "gw", data("1.0.0.2"))); (err != nil) != stops {
 			t.Errorf("read %s ago: %v", ago, err)
 		}
-		if err := p.objection(live, configMap("default", "gw", data("1.0.0.1"))); err != nil {
+		if err := p.checkWritable(live, configMap("default", "gw", data("1.0.0.1"))); err != nil {
 			t.Errorf("read %s ago, a repair: %v", ago, err)
 		}
 	}
@@ -66,7 +66,7 @@ func TestAPoolServicePassesOnlyWithinItsRepository(t *testing.T) {
 		{&cluster{Name: "edge", Namespace: "staging"}, false, false},
 	} {
 		live := withRecord(wanted, nil, c.writer, p.plan)
-		if err := p.objection(live, wanted); own.owns(live) != c.owns || (err == nil) != c.takes {
+		if err := p.checkWritable(live, wanted); own.owns(live) != c.owns || (err == nil) != c.takes {
 			t.Errorf("written by %+v: owned %t, objection %v", c.writer, own.owns(live), err)
 		}
 	}
