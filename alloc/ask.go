@@ -35,10 +35,10 @@ func (s *solver) askAboutRenames(needs []need) {
 			}
 		}
 	}
-	var homeless []*record
+	var poolless []*record
 	for _, pool := range slices.Sorted(maps.Keys(ofServices)) {
 		if s.pools[pool] == nil {
-			homeless = append(homeless, ofServices[pool]...)
+			poolless = append(poolless, ofServices[pool]...)
 		}
 	}
 	asked := map[string]bool{}
@@ -51,7 +51,7 @@ func (s *solver) askAboutRenames(needs []need) {
 		}
 		// One answer covers a service in all of its pools.
 		if !asked[name] {
-			gone := slices.DeleteFunc(slices.Concat(ofServices[pool.Name], homeless), elsewhere)
+			gone := slices.DeleteFunc(slices.Concat(ofServices[pool.Name], poolless), elsewhere)
 			s.ask(asked, name, n.service.Source.Position, gone, func(r *record) string {
 				return r.services[slices.IndexFunc(r.services, func(name string) bool { return !services[name] })]
 			})
@@ -74,12 +74,12 @@ func (s *solver) ask(asked map[string]bool, name string, at topology.Position, g
 	for i, r := range gone {
 		names[i] = nameOf(r)
 	}
-	likeliest, isNear := spell.Nearest(name, names)
+	nearest, isNear := spell.Nearest(name, names)
 	if !isNear {
-		likeliest = names[0]
+		nearest = names[0]
 	}
-	r := gone[slices.Index(names, likeliest)]
+	r := gone[slices.Index(names, nearest)]
 	s.found.Errorf(at, "%s is new, and the lock still has %s: if this is a rename, a new VIP would cut its clients off", name, prose.List(sortedSet(names))).
-		Note(r.position(), "%s has %s", likeliest, r.address).
-		Fix(`to keep its VIPs, run "vipsmith lock --rename %s=%s"; if it is no rename, run "vipsmith lock --new %[2]s"`, likeliest, name)
+		Note(r.position(), "%s has %s", nearest, r.address).
+		Fix(`to keep its VIPs, run "vipsmith lock --rename %s=%s"; if it is no rename, run "vipsmith lock --new %[2]s"`, nearest, name)
 }

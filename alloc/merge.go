@@ -9,9 +9,9 @@ import (
 
 // Contested reports each value that the lock gives to two owners, as a merge does,
 // unless another lock, which may be nil, says whose it is.
-func (l *Lock) Contested(judge *Lock) (found topology.Diagnostics) {
+func (l *Lock) Contested(base *Lock) (found topology.Diagnostics) {
 	settled, first := map[slot]bool{}, map[slot]*entry{}
-	for _, e := range judge.live() {
+	for _, e := range base.live() {
 		settled[e.slot] = true
 	}
 	for _, e := range l.live() {

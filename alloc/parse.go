@@ -32,7 +32,8 @@ func Parse(content []byte) (*Lock, topology.Diagnostics) {
 	p.at = topology.Position{File: FileName, Column: 1}
 	for line := range strings.Lines(text) {
 		p.at.Line++
-		if p.readLine(line); len(p.lock.entries) > maxEntries {
+		p.readLine(line)
+		if len(p.lock.entries) > maxEntries {
 			p.fatal.Errorf(p.at, "the lock has more than %d entries", maxEntries).Fix("restore it from git, or split the fleet into several repositories")
 			break
 		}
@@ -88,7 +89,8 @@ func (p *parser) readMarker(marker string) {
 	if len(marker) > p.markerWidth {
 		return
 	}
-	if p.inAncestor = marker[0] == '|'; marker[0] == '>' {
+	p.inAncestor = marker[0] == '|'
+	if marker[0] == '>' {
 		p.markerWidth = 0
 	}
 }

@@ -83,7 +83,8 @@ func (s *solver) carryAll(rename Rename, records, left []*record) (displaced map
 	for _, r := range moved {
 		// Within a segment, live values follow a pool by themselves.
 		followed := rename.Pool && r.isReleased() && r.segment == s.pools[rename.New].Segment
-		if s.carry(rename, r); r.released.Equal(lastUse) && !followed {
+		s.carry(rename, r)
+		if r.released.Equal(lastUse) && !followed {
 			r.released = time.Time{}
 			for _, service := range r.services {
 				carried[r.roleOf(service)] = true

@@ -55,7 +55,7 @@ func canUse(service *topology.Service, r *record) bool {
 // addWithoutDuplicates settles who has each value, and notes the losers.
 func (s *solver) addWithoutDuplicates(records []*record) {
 	rank := func(r *record) fit {
-		return fit{score(s.agreesWithBase(r)), score(s.isPinnedByOwner(r)), score(s.anyOwner(r, ownsVIPs)), score(!r.borrowed), r.standing(), r.released.Unix()}
+		return fit{score(s.agreesWithBase(r)), score(s.isPinnedByOwner(r)), score(s.anyOwner(r, ownsVIPs)), score(!r.borrowed), r.liveness(), r.released.Unix()}
 	}
 	slices.SortFunc(records, func(a, b *record) int {
 		if order := a.compare(b.slot); order != 0 {

@@ -243,7 +243,7 @@ type fit [9]int64
 
 func (f fit) compare(other fit) int { return slices.Compare(f[:], other[:]) }
 
-func (r *record) standing() int64 {
+func (r *record) liveness() int64 {
 	switch {
 	case r.isReleased():
 		return 0

@@ -66,20 +66,20 @@ func (t *transition) checkMoves() {
 
 // checkRenames finds a service that has gone, and come back under another name with another VIP.
 func (t *transition) checkRenames() {
-	type likeness struct {
+	type fingerprint struct {
 		pool    string
 		port    uint16
 		mark    uint32
 		backend netip.Addr
 		pods    topology.KubernetesService
 	}
-	likenesses := func(key placement, service *topology.Service) (all []likeness) {
-		var shapes []likeness
+	fingerprints := func(key placement, service *topology.Service) (all []fingerprint) {
+		var shapes []fingerprint
 		if service.Mark != 0 {
-			shapes = []likeness{{pool: key.pool, mark: service.Mark}}
+			shapes = []fingerprint{{pool: key.pool, mark: service.Mark}}
 		}
 		for _, port := range service.Ports {
-			shapes = append(shapes, likeness{pool: key.pool, port: port.Port})
+			shapes = append(shapes, fingerprint{pool: key.pool, port: port.Port})
 		}
 		for _, shape := range shapes {
 			if service.Kubernetes != nil {
@@ -87,17 +87,17 @@ func (t *transition) checkRenames() {
 				all = append(all, shape)
 			}
 			for _, backend := range service.Backends {
-				all = append(all, likeness{pool: shape.pool, port: shape.port, mark: shape.mark, backend: backend.Address})
+				all = append(all, fingerprint{pool: shape.pool, port: shape.port, mark: shape.mark, backend: backend.Address})
 			}
 		}
 		return all
 	}
-	gone := map[likeness]*holding{}
+	gone := map[fingerprint]*holding{}
 	for _, key := range t.before.placements() {
 		then := t.before.holdings[key]
 		denied := func(vip netip.Addr) bool { return t.after.removed[slot{then.segment, vipValue(vip)}] }
 		if then.service != nil && t.after.holdings[key] == nil && !t.allows(then.service) && !slices.ContainsFunc(then.vips, denied) {
-			for _, l := range likenesses(key, then.service) {
+			for _, l := range fingerprints(key, then.service) {
 				gone[l] = then
 			}
 		}
@@ -107,7 +107,7 @@ func (t *transition) checkRenames() {
 		if len(gone) == 0 || t.before.holdings[key] != nil || t.allows(now.service) {
 			continue
 		}
-		for _, l := range likenesses(key, now.service) {
+		for _, l := range fingerprints(key, now.service) {
 			if then := gone[l]; then != nil && t.reportRename(then, now) {
 				break
 			}
@@ -117,7 +117,7 @@ func (t *transition) checkRenames() {
 
 func (t *transition) reportRename(then, now *holding) bool {
 	lost, gained := firstMissing(then.vips, now.vips), firstMissing(now.vips, then.vips)
-	// Where the old VIP lives on, some other service is the heir.
+	// Where the old VIP lives on, some other service is the renamed one.
 	if !lost.IsValid() || !gained.IsValid() || slices.Contains(t.after.formerly[slot{now.segment, vipValue(lost)}], then.service.Name) {
 		return false
 	}
@@ -151,15 +151,15 @@ func firstMissing(addresses, sorted []netip.Addr) netip.Addr {
 	return netip.Addr{}
 }
 
-// tenancy is who has a value.
-type tenancy struct {
+// ownership is who has a value.
+type ownership struct {
 	names    []string
 	services []*topology.Service
 	router   *Router
 }
 
-func (t *transition) tenancies(a *Assignment) map[slot]*tenancy {
-	all := map[slot]*tenancy{}
+func (t *transition) ownerships(a *Assignment) map[slot]*ownership {
+	all := map[slot]*ownership{}
 	for _, key := range a.placements() {
 		if key.pool == "" {
 			continue
@@ -168,7 +168,7 @@ func (t *transition) tenancies(a *Assignment) map[slot]*tenancy {
 		note := func(v value) {
 			place := slot{cmp.Or(t.segments[key.pool], held.segment), v}
 			if all[place] == nil {
-				all[place] = &tenancy{router: held.router(v.family)}
+				all[place] = &ownership{router: held.router(v.family)}
 			}
 			all[place].names = append(all[place].names, key.service)
 			all[place].services = append(all[place].services, held.service)
@@ -184,7 +184,7 @@ func (t *transition) tenancies(a *Assignment) map[slot]*tenancy {
 }
 
 func (t *transition) checkValues() {
-	before, after := t.tenancies(t.before), t.tenancies(t.after)
+	before, after := t.ownerships(t.before), t.ownerships(t.after)
 	// One message is enough for all the VIPs of a service.
 	reported := map[role]bool{}
 	for _, place := range slices.SortedFunc(maps.Keys(after), slot.compare) {

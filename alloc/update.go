@@ -84,7 +84,7 @@ func Update(t *topology.Topology, lock *Lock, options Options) (*Outcome, topolo
 	s.base = map[slot]*record{}
 	for _, r := range base {
 		// Joining two segments, or committing a conflict, gives even the base duplicates.
-		if other := s.base[r.slot]; other == nil || cmp.Or(cmp.Compare(other.standing(), r.standing()), cmp.Compare(r.original, other.original)) < 0 {
+		if other := s.base[r.slot]; other == nil || cmp.Or(cmp.Compare(other.liveness(), r.liveness()), cmp.Compare(r.original, other.original)) < 0 {
 			s.base[r.slot] = r
 		}
 	}

@@ -60,7 +60,7 @@ func (s *solver) keepAutomaticVIP(service *topology.Service, family topology.Fam
 		}
 	}
 	fitOf := func(r *record) fit {
-		return fit{r.standing(), score(r.pool == pool.Name), score(s.liveInBase(r)), r.released.Unix()}
+		return fit{r.liveness(), score(r.pool == pool.Name), score(s.liveInBase(r)), r.released.Unix()}
 	}
 	slices.SortFunc(candidates, func(a, b *record) int {
 		if order := fitOf(b).compare(fitOf(a)); order != 0 {

@@ -51,13 +51,13 @@ func (u *unit) take(r *record) {
 
 func (s *solver) matchesOf(u *unit) []match {
 	segment := u.pool.Segment
-	stayers := map[*record]int64{}
+	keptVIPs := map[*record]int64{}
 	var candidates []*record
 	consider := func(r *record, stays bool) {
-		if _, seen := stayers[r]; !seen && s.mayKeep(u, r) {
+		if _, seen := keptVIPs[r]; !seen && s.mayKeep(u, r) {
 			candidates = append(candidates, r)
 		}
-		stayers[r] += score(stays)
+		keptVIPs[r] += score(stays)
 	}
 	for _, service := range u.owners {
 		stays := len(ofFamilies(s.result.holdings[placementOf(service)].vips, u.family)) > 0
@@ -75,8 +75,8 @@ func (s *solver) matchesOf(u *unit) []match {
 	matches := make([]match, len(candidates))
 	for i, r := range candidates {
 		matches[i] = match{u, r, fit{
-			r.standing(), score(r.pool == u.pool.Name), min(stayers[r], 1), score(slices.Contains(u.groups, r.group)),
-			score(u.pinner != nil), score(s.liveInBase(r)), stayers[r], -int64(len(candidates)), r.released.Unix(),
+			r.liveness(), score(r.pool == u.pool.Name), min(keptVIPs[r], 1), score(slices.Contains(u.groups, r.group)),
+			score(u.pinner != nil), score(s.liveInBase(r)), keptVIPs[r], -int64(len(candidates)), r.released.Unix(),
 		}}
 	}
 	return matches

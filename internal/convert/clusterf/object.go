@@ -60,7 +60,8 @@ func parseObject(file draft.File, report *draft.Report) *object {
 		key, _ := decoder.Token()
 		_ = decoder.Decode(&v.raw)
 		v.key, _ = key.(string)
-		if v.at = at(decoder.InputOffset() - int64(len(v.raw))); string(v.raw) != "null" {
+		v.at = at(decoder.InputOffset() - int64(len(v.raw)))
+		if string(v.raw) != "null" {
 			o.values[strings.ToLower(v.key)] = v
 		}
 	}
@@ -106,7 +107,8 @@ func (o *object) address(v value, family topology.Family) *draft.Node {
 		return nil
 	}
 	address, ok := draft.ParseAddress(text)
-	if address = address.Unmap(); !ok || cmp.Or(family, topology.FamilyOf(address)) != topology.FamilyOf(address) {
+	address = address.Unmap()
+	if !ok || cmp.Or(family, topology.FamilyOf(address)) != topology.FamilyOf(address) {
 		o.refuse(v, "an "+strings.Replace(string(cmp.Or(family, "ip")), "ip", "IP", 1)+" address")
 		return nil
 	}

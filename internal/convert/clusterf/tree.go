@@ -58,7 +58,8 @@ func Read(files fs.FS, name string, ignoreRoutes bool) *Tree {
 			t.Bare = false
 			r.services()
 		case "routes":
-			if t.Bare = false; !ignoreRoutes {
+			t.Bare = false
+			if !ignoreRoutes {
 				r.routes()
 			}
 		default:
@@ -139,7 +140,8 @@ func (r *reader) list(dir string) []string {
 	if err == nil {
 		entries, err = fs.ReadDir(r.files, dir)
 	}
-	if r.entries += len(entries); r.entries > maxEntries {
+	r.entries += len(entries)
+	if r.entries > maxEntries {
 		err = fmt.Errorf("the tree has more than %d entries", maxEntries)
 	}
 	if err != nil {

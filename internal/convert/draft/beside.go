@@ -46,14 +46,14 @@ func entriesOf(document *Node, collection string) []*Node {
 
 // routeTo returns the route of the longest prefix that holds an address, or nil.
 func routeTo(address netip.Addr, routes []*Node) (best *Node) {
-	longest := -2
+	bestBits := -2
 	for _, route := range routes {
 		var prefix netip.Prefix
 		if field := route.Field("prefix"); field != nil {
 			prefix, _ = netip.ParsePrefix(field.Text)
 		}
-		if (!prefix.IsValid() || prefix.Contains(address)) && prefix.Bits() > longest {
-			best, longest = route, prefix.Bits()
+		if (!prefix.IsValid() || prefix.Contains(address)) && prefix.Bits() > bestBits {
+			best, bestBits = route, prefix.Bits()
 		}
 	}
 	return best

@@ -18,7 +18,7 @@ const (
 	// An object stays on one line while its fields take about this many columns.
 	lineWidth = 72
 	// This many backends of one weight state it once.
-	fewestForTemplate = 3
+	minForTemplate = 3
 )
 
 // Format returns a document as CUE, laid out as "cue fmt" would leave it.
@@ -49,12 +49,11 @@ func value(n *Node, isCollection, hasSiblings bool) ast.Expr {
 		return ast.NewBool(n.Text == "true")
 	case topology.List:
 		list := &ast.ListLit{Lbrack: token.Blank.Pos(), Rbrack: token.NoSpace.Pos()}
+		spacing := token.NoSpace
 		for _, element := range n.Children {
-			list.Elts = append(list.Elts, value(element, false, false))
-			ast.SetRelPos(list.Elts[len(list.Elts)-1], token.Blank)
-		}
-		if len(list.Elts) > 0 {
-			ast.SetRelPos(list.Elts[0], token.NoSpace)
+			expression := value(element, false, false)
+			ast.SetRelPos(expression, spacing)
+			list.Elts, spacing = append(list.Elts, expression), token.Blank
 		}
 		return list
 	default:
@@ -118,7 +117,7 @@ func field(name string, value ast.Expr, spacing token.RelPos) *ast.Field {
 }
 
 func sharedWeight(collection *Node) *Node {
-	if collection.Name != "backends" || len(collection.Children) < fewestForTemplate {
+	if collection.Name != "backends" || len(collection.Children) < minForTemplate {
 		return nil
 	}
 	// A template needs the evaluator, which most documents can do without.

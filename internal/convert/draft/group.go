@@ -31,7 +31,7 @@ func Services(virtuals []Virtual, floating []Floating, report *Report) *Node {
 		}
 	}
 	slices.SortStableFunc(fitted, func(a, b Virtual) int { return a.Frontend.Compare(b.Frontend) })
-	services := joinVIPs(joinPorts(fitted))
+	services := join(fitted)
 	for _, f := range floating {
 		idle := slices.DeleteFunc(slices.Clone(f.Addresses), func(address netip.Addr) bool { return served[address] })
 		for vips := range slices.Chunk(idle, maxVIPs) {
@@ -51,30 +51,21 @@ func Services(virtuals []Virtual, floating []Floating, report *Report) *Node {
 	return Section("services", nodes...)
 }
 
-func joinPorts(virtuals []Virtual) []service {
+func join(virtuals []Virtual) []service {
 	var services []service
-	for _, ports := range groupBy(virtuals, Virtual.sharedByPorts) {
-		s := service{ports: ports}
-		if ports[0].Frontend.Mark == 0 {
-			s.vips = []netip.Addr{ports[0].Frontend.Address.Addr()}
+	byVIP := groupBy(virtuals, Virtual.sharedByPorts)
+	for _, alike := range groupBy(byVIP, sharedByVIPs) {
+		for some := range slices.Chunk(alike, maxVIPs) {
+			s := service{ports: some[0]}
+			for _, ports := range some {
+				if frontend := ports[0].Frontend; frontend.Mark == 0 {
+					s.vips = append(s.vips, frontend.Address.Addr())
+				}
+			}
+			services = append(services, s)
 		}
-		services = append(services, s)
 	}
 	return services
-}
-
-func joinVIPs(services []service) []service {
-	var joined []service
-	for _, alike := range groupBy(services, service.sharedByVIPs) {
-		for some := range slices.Chunk(alike, maxVIPs) {
-			s := service{ports: some[0].ports}
-			for _, other := range some {
-				s.vips = append(s.vips, other.vips...)
-			}
-			joined = append(joined, s)
-		}
-	}
-	return joined
 }
 
 // groupBy keeps the order in which the groups first appear.
@@ -107,10 +98,10 @@ func (v Virtual) sharedByPorts() string {
 	return v.Frontend.Address.Addr().String() + v.settings()
 }
 
-func (s service) sharedByVIPs() string {
+func sharedByVIPs(ports []Virtual) string {
 	var key strings.Builder
-	key.WriteString(s.ports[0].settings())
-	for _, port := range s.ports {
+	key.WriteString(ports[0].settings())
+	for _, port := range ports {
 		fmt.Fprintln(&key, port.Frontend.Protocol, port.Frontend.Address.Port(), checkKey(port.commonCheck()))
 		for _, server := range port.Servers {
 			fmt.Fprintln(&key, server.Address.Port())

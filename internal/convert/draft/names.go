@@ -15,9 +15,9 @@ var unfitForName = regexp.MustCompile(`[^A-Za-z0-9._-]+`)
 
 // Name makes foreign text fit to name a service, a pool or a gateway.
 func Name(text string) string {
-	const longest = 240
+	const maxLength = 240
 	name := unfitForName.ReplaceAllString(text, "-")
-	return cmp.Or(strings.TrimRight(strings.TrimLeft(name[:min(len(name), longest)], "._-"), ".-"), "unnamed")
+	return cmp.Or(strings.TrimRight(strings.TrimLeft(name[:min(len(name), maxLength)], "._-"), ".-"), "unnamed")
 }
 
 // Names hands out the names of one collection, each only once.
@@ -57,7 +57,7 @@ func PortName(protocol topology.Protocol, port uint16) string {
 
 // AddressList writes addresses as a vip or a pool takes them, with runs as ranges.
 func AddressList(addresses []netip.Addr) string {
-	const shortestRange = 3
+	const minRange = 3
 	addresses = slices.Compact(slices.SortedFunc(slices.Values(addresses), netip.Addr.Compare))
 	var items []string
 	for len(addresses) > 0 {
@@ -66,7 +66,7 @@ func AddressList(addresses []netip.Addr) string {
 			run++
 		}
 		item := addresses[0].String()
-		if run < shortestRange {
+		if run < minRange {
 			run = 1
 		} else {
 			item += ".." + addresses[run-1].String()

@@ -53,12 +53,8 @@ func Text[T ~string](name string, value T, preset ...T) *Node {
 	return &Node{Name: name, Kind: topology.String, Text: strings.ToValidUTF8(string(value), "\uFFFD")}
 }
 
-type integer interface {
-	~int | ~int64 | ~uint8 | ~uint16 | ~uint32
-}
-
 // Number returns an integer, unless it is the field's default.
-func Number[T integer](name string, value T, preset ...T) *Node {
+func Number[T ~int | ~uint8 | ~uint16 | ~uint32](name string, value T, preset ...T) *Node {
 	if slices.Contains(preset, value) {
 		return nil
 	}

@@ -37,9 +37,9 @@ func (r *Report) RefuseLosses() (refused bool) {
 
 // Quote quotes foreign text, cut to a length that a message can carry.
 func Quote(text string) string {
-	const longest = 80
-	if len(text) > longest {
-		return strconv.Quote(text[:longest]) + "..."
+	const maxLength = 80
+	if len(text) > maxLength {
+		return strconv.Quote(text[:maxLength]) + "..."
 	}
 	return strconv.Quote(text)
 }

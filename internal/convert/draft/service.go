@@ -84,7 +84,7 @@ func (s service) frontendsAndBackends() []*Node {
 	targets := make([]uint16, len(s.ports))
 	for i, port := range s.ports {
 		number := port.Frontend.Address.Port()
-		targets[i] = commonest(port.Servers, number, func(server Server) uint16 { return server.Address.Port() })
+		targets[i] = mostCommon(port.Servers, number, func(server Server) uint16 { return server.Address.Port() })
 		fields := []*Node{Number("port", number), Text("protocol", port.Frontend.Protocol, topology.TCP), Number("targetPort", targets[i], number)}
 		if check == nil {
 			fields = append(fields, checkNode(port.commonCheck()))
@@ -94,7 +94,7 @@ func (s service) frontendsAndBackends() []*Node {
 		}
 	}
 
-	method := commonest(first.Servers, topology.MethodNAT, func(server Server) topology.Method { return server.Method })
+	method := mostCommon(first.Servers, topology.MethodNAT, func(server Server) topology.Method { return server.Method })
 	inherited := first.commonCheck()
 	backends := make([]*Node, len(first.Servers))
 	for i, server := range first.Servers {
@@ -145,8 +145,8 @@ func (s service) ownPorts(server int, targets []uint16) *Node {
 	return Section("ports", ports...)
 }
 
-// commonest returns the value that most servers have. The default wins a tie.
-func commonest[T comparable](servers []Server, preset T, valueOf func(Server) T) T {
+// mostCommon returns the value that most servers have. The default wins a tie.
+func mostCommon[T comparable](servers []Server, preset T, valueOf func(Server) T) T {
 	counts := map[T]int{}
 	for _, server := range servers {
 		counts[valueOf(server)]++

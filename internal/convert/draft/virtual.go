@@ -1,6 +1,7 @@
 package draft
 
 import (
+	"encoding/binary"
 	"math"
 	"math/bits"
 	"net/netip"
@@ -52,8 +53,7 @@ type Floating struct {
 
 // PersistenceMask returns the persistence of an IPv4 netmask.
 func PersistenceMask(mask netip.Addr) render.Persistence {
-	raw := mask.As4()
-	value := uint32(raw[0])<<24 | uint32(raw[1])<<16 | uint32(raw[2])<<8 | uint32(raw[3])
+	value := binary.BigEndian.Uint32(mask.AsSlice())
 	persistence := render.Persistence{PrefixLength: uint8(bits.LeadingZeros32(^value))}
 	if int(persistence.PrefixLength) != bits.OnesCount32(value) {
 		persistence.Netmask = mask
@@ -73,7 +73,7 @@ func SchedulerFlag(scheduler, name string) (uint8, bool) {
 
 // fit returns the nearest service that the schema can express, and reports the difference.
 func (v Virtual) fit(report *Report) (Virtual, bool) {
-	const longestPersistence = uint32(31 * 24 * time.Hour / time.Second)
+	const maxPersistence = uint32(31 * 24 * time.Hour / time.Second)
 	if v.Frontend.Mark == 0 && v.Frontend.Address.Port() == 0 {
 		report.Losef(v.At, "a service on every port is left out, with its servers").
 			Fix("list the ports, or mark the traffic in the firewall and use a fwmark")
@@ -85,9 +85,9 @@ func (v Virtual) fit(report *Report) (Virtual, bool) {
 	if v.Persistence.Netmask.IsValid() {
 		report.Losef(v.At, "netmask %s is not a prefix, so /%d stands in", v.Persistence.Netmask, v.Persistence.PrefixLength)
 	}
-	if v.Persistence.Seconds > longestPersistence {
+	if v.Persistence.Seconds > maxPersistence {
 		report.Losef(v.At, "persistence lasts at most 31 days")
-		v.Persistence.Seconds = longestPersistence
+		v.Persistence.Seconds = maxPersistence
 	}
 	v.Engine, v.Persistence.Netmask = "", netip.Addr{}
 	v.Servers = slices.Clone(v.Servers)

@@ -30,11 +30,11 @@ func (r *rule) endpoint(w word, protocol topology.Protocol, defaultPort uint16) 
 	}
 	address, ok := draft.ParseAddress(host)
 	if !ok {
-		r.fail(w, "%s is not an IP address", draft.Quote(host)).Fix(`host names are not resolved: save the table with -n, as in "ipvsadm -Sn"`)
+		r.fail(w.at, "%s is not an IP address", draft.Quote(host)).Fix(`host names are not resolved: save the table with -n, as in "ipvsadm -Sn"`)
 	}
 	port, ok := lookUpPort(portName, protocol)
 	if !ok {
-		r.fail(w, "%s is not a port number or a known port name", draft.Quote(portName)).Fix(`save the table with -n, as in "ipvsadm -Sn"`)
+		r.fail(w.at, "%s is not a port number or a known port name", draft.Quote(portName)).Fix(`save the table with -n, as in "ipvsadm -Sn"`)
 	}
 	return netip.AddrPortFrom(address, port)
 }

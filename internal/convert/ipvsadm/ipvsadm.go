@@ -22,12 +22,12 @@ type entry struct {
 	earlier *entry
 }
 
-// settle returns the service if all of its copies agree, since ipvsadm would merge their servers.
-func (e *entry) settle(report *draft.Report) *entry {
+// firstCopy returns the service if all of its copies agree, since ipvsadm would merge their servers.
+func (e *entry) firstCopy(report *draft.Report) *entry {
 	if e.earlier == nil {
 		return e
 	}
-	first := e.earlier.settle(report)
+	first := e.earlier.firstCopy(report)
 	if len(e.servers) > 0 && !maps.EqualFunc(e.servers, first.servers, func(a, b draft.Server) bool { return a.Destination == b.Destination }) {
 		report.Errorf(e.At, "%s is added twice, with different real servers", e.Frontend).Note(first.At, "first added here").
 			Fix("import each host's table by itself, or keep one")
@@ -45,7 +45,7 @@ func Import(files []draft.File, report *draft.Report) *draft.Node {
 	}
 	var virtuals []draft.Virtual
 	for _, frontend := range slices.SortedFunc(maps.Keys(t), render.Frontend.Compare) {
-		e := t[frontend].settle(report)
+		e := t[frontend].firstCopy(report)
 		for _, address := range slices.SortedFunc(maps.Keys(e.servers), netip.AddrPort.Compare) {
 			e.Servers = append(e.Servers, e.servers[address])
 		}
@@ -64,8 +64,9 @@ func (t table) replay(file draft.File, report *draft.Report) {
 		if len(words) == 0 {
 			continue
 		}
-		r := &rule{at: words[0].at, slots: map[string]given{}, report: report}
-		if r.parse(words); !r.failed {
+		r := &rule{at: words[0].at, slots: map[string]argument{}, report: report}
+		r.parse(words)
+		if !r.failed {
 			t.apply(r)
 		}
 	}
@@ -74,9 +75,13 @@ func (t table) replay(file draft.File, report *draft.Report) {
 func (t table) apply(r *rule) {
 	switch command, _ := r.take(commandSlot); command.long {
 	case "add-service", "edit-service", "delete-service":
-		t.changeService(r, command.long)
+		if frontend := r.frontend(); !r.failed {
+			t.changeService(r, command.long, frontend)
+		}
 	case "add-server", "edit-server", "delete-server":
-		t.changeServer(r, command.long)
+		if frontend := r.frontend(); !r.failed {
+			t.changeServer(r, command.long, frontend)
+		}
 	case "clear":
 		r.refuseTheRest(command.long)
 		clear(t)
@@ -85,29 +90,27 @@ func (t table) apply(r *rule) {
 	case "restore":
 		r.report.Losef(r.at, "--restore reads other rules").Fix("import their file too")
 	case "":
-		r.fail(word{at: r.at}, "the rule has no command").Fix("start it with -A for a service, or -a for a real server")
+		r.fail(r.at, "the rule has no command").Fix("start it with -A for a service, or -a for a real server")
 	default:
 		r.report.Losef(r.at, "--%s is a setting of the host, not of its table", command.long).Fix(`see "vipsmith agent --help"`)
 	}
 }
 
-func (t table) changeService(r *rule, command string) {
-	frontend := r.frontend()
-	if r.failed {
-		return
-	}
+func (t table) changeService(r *rule, command string, frontend render.Frontend) {
 	var scheduling render.Scheduling
 	if command != "delete-service" {
 		scheduling = r.scheduling(frontend)
 	}
 	r.refuseTheRest(command)
-	switch known := t[frontend]; {
+	known := t[frontend]
+	added := &entry{draft.Virtual{At: r.at, Frontend: frontend, Scheduling: scheduling}, map[netip.AddrPort]draft.Server{}, known}
+	switch {
 	case command == "add-service" && known == nil:
-		t[frontend] = &entry{draft.Virtual{At: r.at, Frontend: frontend, Scheduling: scheduling}, map[netip.AddrPort]draft.Server{}, nil}
+		t[frontend] = added
 	case command == "add-service":
 		r.refuseRepeat(frontend.String(), known.At, known.Scheduling == scheduling)
 		if len(known.servers) > 0 {
-			t[frontend] = &entry{draft.Virtual{At: r.at, Frontend: frontend, Scheduling: scheduling}, map[netip.AddrPort]draft.Server{}, known}
+			t[frontend] = added
 		}
 	case known == nil:
 		r.refuseUnknown(frontend.String(), "-A")
@@ -118,18 +121,15 @@ func (t table) changeService(r *rule, command string) {
 	}
 }
 
-func (t table) changeServer(r *rule, command string) {
-	frontend := r.frontend()
-	if r.failed {
-		return
-	}
+func (t table) changeServer(r *rule, command string, frontend render.Frontend) {
 	var server draft.Server
 	if command == "delete-server" {
 		server.Address = r.serverAddress(frontend)
 	} else {
 		server = r.server(frontend)
 	}
-	if r.refuseTheRest(command); r.failed {
+	r.refuseTheRest(command)
+	if r.failed {
 		return
 	}
 	service := t[frontend]

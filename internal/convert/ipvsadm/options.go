@@ -1,6 +1,7 @@
 package ipvsadm
 
 import (
+	"cmp"
 	"path"
 	"regexp"
 	"strings"
@@ -60,8 +61,8 @@ var options = []option{
 	{"tun-nocsum", 0, noValue, checksumSlot}, {"tun-csum", 0, noValue, checksumSlot}, {"tun-remcsum", 0, noValue, checksumSlot},
 }
 
-// given is an option on a line. Its word is the value, or else the option itself.
-type given struct {
+// argument is an option on a line. Its word is the value, or else the option itself.
+type argument struct {
 	word
 	long string
 }
@@ -102,7 +103,7 @@ func (r *rule) parse(words []word) {
 		case attached != "":
 			value.text = strings.TrimPrefix(attached, "=")
 		case o.arity == oneValue && len(words) == 0:
-			r.fail(current, "%s needs a value", current.text).Fix("the line may be cut short: save the table again")
+			r.fail(current.at, "%s needs a value", current.text).Fix("the line may be cut short: save the table again")
 		case o.arity == oneValue, o.arity == optionalValue && len(words) > 0 && !strings.HasPrefix(words[0].text, "-"):
 			value, words = words[0], words[1:]
 		}
@@ -124,20 +125,17 @@ func lookUp(text string) (found option, attached string, known bool) {
 }
 
 func (r *rule) fill(o option, value word) {
-	slot := o.slot
-	if slot == "" {
-		slot = o.long
-	}
+	slot := cmp.Or(o.slot, o.long)
 	if earlier, taken := r.slots[slot]; taken {
-		r.fail(value, "--%s cannot follow --%s on one line", o.long, earlier.long).Fix("keep one of them")
+		r.fail(value.at, "--%s cannot follow --%s on one line", o.long, earlier.long).Fix("keep one of them")
 	}
-	r.slots[slot] = given{value, o.long}
+	r.slots[slot] = argument{value, o.long}
 }
 
 func (r *rule) refuseWord(w word) {
 	if strings.HasPrefix(w.text, "-") {
-		r.fail(w, "ipvsadm has no option %s here", draft.Quote(w.text)).Fix(`correct it, or save the table with "ipvsadm -Sn"`)
+		r.fail(w.at, "ipvsadm has no option %s here", draft.Quote(w.text)).Fix(`correct it, or save the table with "ipvsadm -Sn"`)
 	} else {
-		r.fail(w, "expected an option, found %s", draft.Quote(w.text)).Fix(`a script cannot be imported: run it, and import the output of "ipvsadm -Sn"`)
+		r.fail(w.at, "expected an option, found %s", draft.Quote(w.text)).Fix(`a script cannot be imported: run it, and import the output of "ipvsadm -Sn"`)
 	}
 }

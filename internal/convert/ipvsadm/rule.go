@@ -20,17 +20,17 @@ const defaultPersistence = 360
 // rule is one line. Reading an option takes it out of its slot.
 type rule struct {
 	at     topology.Position
-	slots  map[string]given
+	slots  map[string]argument
 	report *draft.Report
 	failed bool
 }
 
-func (r *rule) fail(w word, format string, args ...any) *topology.Diagnostic {
+func (r *rule) fail(at topology.Position, format string, args ...any) *topology.Diagnostic {
 	r.failed = true
-	return r.report.Errorf(w.at, format, args...)
+	return r.report.Errorf(at, format, args...)
 }
 
-func (r *rule) take(slot string) (given, bool) {
+func (r *rule) take(slot string) (argument, bool) {
 	g, has := r.slots[slot]
 	delete(r.slots, slot)
 	return g, has
@@ -40,18 +40,18 @@ func (r *rule) take(slot string) (given, bool) {
 func (r *rule) refuseTheRest(command string) {
 	r.take("numeric")
 	for _, slot := range slices.Sorted(maps.Keys(r.slots)) {
-		r.fail(r.slots[slot].word, "--%s has no meaning in this --%s", r.slots[slot].long, command).Fix("delete it")
+		r.fail(r.slots[slot].at, "--%s has no meaning in this --%s", r.slots[slot].long, command).Fix("delete it")
 	}
 }
 
-func (r *rule) number(slot string, preset, lowest, highest int64) uint32 {
+func (r *rule) number(slot string, preset, minimum, maximum int64) uint32 {
 	g, has := r.take(slot)
 	if !has || (g.text == "" && slot == "persistent") {
 		return uint32(preset)
 	}
 	number, err := strconv.ParseInt(g.text, 10, 64)
-	if err != nil || number < lowest || number > highest {
-		r.fail(g.word, "%s is not valid for --%s", draft.Quote(g.text), g.long).Fix("use a number from %d to %d", max(lowest, 0), highest)
+	if err != nil || number < minimum || number > maximum {
+		r.fail(g.at, "%s is not valid for --%s", draft.Quote(g.text), g.long).Fix("use a number from %d to %d", max(minimum, 0), maximum)
 	}
 	return uint32(number)
 }
@@ -60,7 +60,7 @@ func (r *rule) frontend() render.Frontend {
 	_, isIPv6 := r.take("ipv6")
 	service, has := r.slots[serviceSlot]
 	if !has {
-		r.fail(word{at: r.at}, "the rule names no service").Fix("add -t, -u, --sctp-service or -f")
+		r.fail(r.at, "the rule names no service").Fix("add -t, -u, --sctp-service or -f")
 		return render.Frontend{}
 	}
 	if service.long != "fwmark-service" {
@@ -72,7 +72,7 @@ func (r *rule) frontend() render.Frontend {
 	// ipvsadm saves a high mark as a negative number.
 	frontend := render.Frontend{Family: topology.IPv4, Mark: r.number(serviceSlot, 0, math.MinInt32, math.MaxUint32)}
 	if frontend.Mark == 0 && !r.failed {
-		r.fail(service.word, "a firewall mark cannot be 0").Fix("use the mark that the firewall sets")
+		r.fail(service.at, "a firewall mark cannot be 0").Fix("use the mark that the firewall sets")
 	}
 	if isIPv6 {
 		frontend.Family = topology.IPv6
@@ -86,7 +86,7 @@ func (r *rule) scheduling(frontend render.Frontend) render.Scheduling {
 	scheduling := render.Scheduling{Scheduler: cmp.Or(strings.ToLower(scheduler.text), "wlc"), Engine: engine.text}
 	scheduling.Flags = r.flags(scheduling.Scheduler)
 	if ops, has := r.take("ops"); has && frontend.Mark == 0 && frontend.Protocol != topology.UDP {
-		r.fail(ops.word, "one-packet scheduling needs UDP or a firewall mark").Fix("delete -o")
+		r.fail(ops.at, "one-packet scheduling needs UDP or a firewall mark").Fix("delete -o")
 	} else {
 		scheduling.OnePacket = has
 	}
@@ -106,7 +106,7 @@ func (r *rule) mask(family topology.Family) render.Persistence {
 	g, _ := r.take("netmask")
 	mask, ok := draft.ParseAddress(cmp.Or(g.text, "255.255.255.255"))
 	if !ok || !mask.Is4() {
-		r.fail(g.word, "%s is not an IPv4 netmask", draft.Quote(g.text)).Fix("write one such as 255.255.255.0")
+		r.fail(g.at, "%s is not an IPv4 netmask", draft.Quote(g.text)).Fix("write one such as 255.255.255.0")
 		return render.Persistence{}
 	}
 	return draft.PersistenceMask(mask)
@@ -121,7 +121,7 @@ func (r *rule) flags(scheduler string) (bits uint8) {
 		if bit, ok := draft.SchedulerFlag(scheduler, name); ok {
 			bits |= bit
 		} else {
-			r.fail(g.word, "scheduler %s has no flag %s", draft.Quote(scheduler), draft.Quote(name)).
+			r.fail(g.at, "scheduler %s has no flag %s", draft.Quote(scheduler), draft.Quote(name)).
 				Fix("use flag-1 to flag-3, or with sh and mh their own -fallback and -port")
 		}
 	}
@@ -131,7 +131,7 @@ func (r *rule) flags(scheduler string) (bits uint8) {
 func (r *rule) serverAddress(frontend render.Frontend) netip.AddrPort {
 	g, has := r.take("real-server")
 	if !has {
-		r.fail(word{at: r.at}, "the rule names no real server").Fix("add -r ADDRESS:PORT")
+		r.fail(r.at, "the rule names no real server").Fix("add -r ADDRESS:PORT")
 		return netip.AddrPort{}
 	}
 	return r.endpoint(g.word, frontend.Protocol, frontend.Address.Port())
@@ -155,7 +155,7 @@ func (r *rule) server(frontend render.Frontend) draft.Server {
 			Checksum: cmp.Or(strings.TrimPrefix(checksum.long, "tun-"), "nocsum"),
 		}
 	} else if !r.failed && topology.FamilyOf(server.Address.Addr()) != frontend.Family {
-		r.fail(word{at: r.at}, "only a tunnel can reach %s from an %s service", server.Address.Addr(), frontend.Family).
+		r.fail(r.at, "only a tunnel can reach %s from an %s service", server.Address.Addr(), frontend.Family).
 			Fix("use -i; for an IPv6 firewall mark, add -6")
 	}
 	return server

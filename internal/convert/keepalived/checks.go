@@ -17,8 +17,8 @@ import (
 	"github.com/vipsmith/vipsmith/topology"
 )
 
-// probing is what a virtual server hands down to its real servers, and those to their checks.
-type probing struct {
+// checkSettings is what a virtual server hands down to its real servers, and those to their checks.
+type checkSettings struct {
 	interval, timeout time.Duration
 	// retries is negative while each type's own default applies.
 	retries    int64
@@ -26,16 +26,16 @@ type probing struct {
 	host       *statement
 }
 
-var defaultProbing = probing{interval: time.Minute, timeout: 5 * time.Second, retries: -1}
+var defaultCheckSettings = checkSettings{interval: time.Minute, timeout: 5 * time.Second, retries: -1}
 
-func (p probing) overriddenBy(s *statement) probing {
+func (p checkSettings) overriddenBy(s *statement) checkSettings {
 	// The agent always behaves as if both were on.
 	for _, setting := range s.all("alpha", "inhibit_on_failure") {
 		if !setting.isOn(true) {
 			setting.ignore("a backend always starts down, and stays in the table at weight 0 while it is")
 		}
 	}
-	return probing{
+	return checkSettings{
 		interval: s.last("delay_loop").timer(p.interval), timeout: s.last("connect_timeout").timer(p.timeout),
 		retries:    s.last("retry", "nb_get_retry").number(p.retries, 0, math.MaxInt32),
 		retryDelay: cmp.Or(s.last("delay_before_retry"), p.retryDelay), host: cmp.Or(s.last("virtualhost"), p.host),
@@ -46,7 +46,7 @@ type checker struct {
 	kind    string
 	retries int64
 	// read converts the settings of this type alone, and says whether the check can work.
-	read func(*statement, probing, *topology.Check) bool
+	read func(*statement, checkSettings, *topology.Check) bool
 }
 
 var checkers = map[string]checker{
@@ -63,7 +63,7 @@ var checkers = map[string]checker{
 func usesPort(kind string) bool { return kind != "ping" && kind != "exec" }
 
 // readCheck returns the first of a real server's checks that can be converted.
-func readCheck(server *statement, address netip.AddrPort, inherited probing) *topology.Check {
+func readCheck(server *statement, address netip.AddrPort, inherited checkSettings) *topology.Check {
 	var check *topology.Check
 	for _, s := range server.blocks(slices.Collect(maps.Keys(checkers))...) {
 		if check != nil {
@@ -75,7 +75,7 @@ func readCheck(server *statement, address netip.AddrPort, inherited probing) *to
 	return check
 }
 
-func (c checker) convert(s *statement, address netip.AddrPort, p probing) *topology.Check {
+func (c checker) convert(s *statement, address netip.AddrPort, p checkSettings) *topology.Check {
 	const maxFailures = 1000
 	if p.retries < 0 {
 		p.retries = c.retries
@@ -101,13 +101,13 @@ func (c checker) convert(s *statement, address netip.AddrPort, p probing) *topol
 	return check
 }
 
-func readSMTP(s *statement, _ probing, check *topology.Check) bool {
+func readSMTP(s *statement, _ checkSettings, check *topology.Check) bool {
 	check.Expect = "^220"
 	s.report.Losef(s.at, "SMTP_CHECK: the probe waits for the greeting, and sends no HELO")
 	return true
 }
 
-func readDNS(s *statement, _ probing, check *topology.Check) bool {
+func readDNS(s *statement, _ checkSettings, check *topology.Check) bool {
 	check.Query = cmp.Or(s.last("name").word(1), ".")
 	ours := "A"
 	if check.Query == "." {
@@ -119,7 +119,7 @@ func readDNS(s *statement, _ probing, check *topology.Check) bool {
 	return true
 }
 
-func readMisc(s *statement, p probing, check *topology.Check) bool {
+func readMisc(s *statement, p checkSettings, check *topology.Check) bool {
 	check.Timeout = topology.Duration(s.last("misc_timeout").timer(p.interval))
 	program := s.last("misc_path")
 	arguments := program.quotedArguments()
@@ -137,7 +137,7 @@ func readMisc(s *statement, p probing, check *topology.Check) bool {
 	return true
 }
 
-func readUDP(s *statement, _ probing, check *topology.Check) bool {
+func readUDP(s *statement, _ checkSettings, check *topology.Check) bool {
 	if payload := s.last("payload"); payload != nil {
 		if text, ok := readHex(payload); ok {
 			check.Send = text
@@ -148,7 +148,8 @@ func readUDP(s *statement, _ probing, check *topology.Check) bool {
 	}
 	if reply := s.last("require_reply"); reply != nil {
 		text, ok := readHex(reply)
-		if check.Expect = "^" + regexp.QuoteMeta(text); !ok {
+		check.Expect = "^" + regexp.QuoteMeta(text)
+		if !ok {
 			reply.lose("only text can be expected, so any reply passes")
 		}
 	}
@@ -171,7 +172,7 @@ func readHex(s *statement) (string, bool) {
 	return string(raw), true
 }
 
-func readHTTP(s *statement, p probing, check *topology.Check) bool {
+func readHTTP(s *statement, p checkSettings, check *topology.Check) bool {
 	urls := s.blocks("url")
 	if len(urls) == 0 {
 		s.ignore("it has no url, so keepalived leaves it out too")
@@ -195,14 +196,14 @@ func readHTTP(s *statement, p probing, check *topology.Check) bool {
 
 // readStatuses gives nil for the default, which is any 2xx.
 func readStatuses(settings []*statement) []int {
-	const lowest, highest = 100, 599
+	const minStatus, maxStatus = 100, 599
 	accepted := map[int]bool{}
 	for _, s := range settings {
 		for _, word := range s.wordsFrom(1) {
 			first, last, _ := strings.Cut(word, "-")
 			from, _ := strconv.Atoi(first)
 			to, _ := strconv.Atoi(cmp.Or(last, first))
-			if from < lowest || to > highest || from > to {
+			if from < minStatus || to > maxStatus || from > to {
 				s.lose("%s is not a status or a range of them", draft.Quote(word))
 				continue
 			}
@@ -233,7 +234,8 @@ func readPattern(url *statement) string {
 	}
 	for _, options := range url.all("regex_options") {
 		for _, option := range options.wordsFrom(1) {
-			if pattern = patternFlags[option] + pattern; patternFlags[option] == "" {
+			pattern = patternFlags[option] + pattern
+			if patternFlags[option] == "" {
 				options.lose("RE2 has no option %s", draft.Quote(option))
 			}
 		}

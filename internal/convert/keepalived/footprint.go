@@ -1,8 +1,10 @@
 package keepalived
 
 import (
+	"cmp"
 	"errors"
 	"net/netip"
+	"os"
 
 	"github.com/vipsmith/vipsmith/internal/convert/draft"
 	"github.com/vipsmith/vipsmith/render"
@@ -28,11 +30,16 @@ type Router struct {
 	Interface string
 }
 
-// FootprintOf reads one host's configuration. With an error, the footprint
-// holds as much as could be read.
-func FootprintOf(file draft.File, configID string, include Includer) (f Footprint, err error) {
-	h, report := &host{Gateway: Gateway{Name: configID}, file: file}, new(draft.Report)
-	h.read(include, report)
+// ReadFootprint reads one host's configuration, whose includes lie below a root.
+// With an error, the footprint holds as much as could be read.
+func ReadFootprint(path, configID, root string) (f Footprint, err error) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return f, errors.Unwrap(err)
+	}
+	hostName, _ := os.Hostname()
+	h, report := &host{Gateway: Gateway{Name: cmp.Or(configID, hostName)}, file: draft.NewFile(path, content)}, new(draft.Report)
+	h.read(FromDisk(root), report)
 	if failures := report.Errors(); len(failures) > 0 {
 		err = errors.New(failures[0].Position.String() + ": " + failures[0].Message)
 	}

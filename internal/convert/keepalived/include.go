@@ -50,9 +50,9 @@ var (
 
 // expandBraces turns "a{b,c}" into "ab" and "ac", from the innermost braces out.
 func expandBraces(pattern string) []string {
-	const most = 1000
+	const maxPatterns = 1000
 	patterns := []string{pattern}
-	for i := 0; i < len(patterns) && len(patterns) < most; {
+	for i := 0; i < len(patterns) && len(patterns) < maxPatterns; {
 		span := alternatives.FindStringIndex(patterns[i])
 		if span == nil {
 			i++

@@ -119,7 +119,8 @@ func readInstance(s *statement, g globals) *instance {
 	in := &instance{statement: s, link: s.last("interface").word(1), track: readTrack(s), priority: readPriority(s.last("priority"))}
 	setting := s.last("virtual_router_id")
 	vrid, err := strconv.ParseUint(setting.word(1), 10, 8)
-	if in.vrid = uint8(vrid); err != nil || vrid == 0 {
+	in.vrid = uint8(vrid)
+	if err != nil || vrid == 0 {
 		s.report.Errorf(cmp.Or(setting, s).at, "vrrp_instance %s has no valid virtual_router_id", draft.Quote(s.word(1))).Fix("use a number from 1 to 255")
 	}
 	if source := s.last("unicast_src_ip", "mcast_src_ip"); source != nil {
@@ -133,7 +134,8 @@ func readInstance(s *statement, g globals) *instance {
 			entry.lose("a peer has no options")
 		}
 	}
-	if in.readVIPs(); len(in.vips) == 0 {
+	in.readVIPs()
+	if len(in.vips) == 0 {
 		s.lose("a virtual router needs a VIP")
 		return nil
 	}
@@ -155,16 +157,17 @@ func readPriority(s *statement) uint8 {
 
 func (in *instance) readAdverts(g globals) {
 	in.unicast = len(in.peers) > 0
-	if in.version = uint8(in.last("version").number(g.version, 2, 3)); in.vips[0].prefix.Addr().Is6() {
+	in.version = uint8(in.last("version").number(g.version, 2, 3))
+	if in.vips[0].prefix.Addr().Is6() {
 		in.version = 3
 	}
-	step, longest := time.Second, 255*time.Second
+	step, maxInterval := time.Second, 255*time.Second
 	if in.version == 3 {
-		step, longest = 10*time.Millisecond, 40950*time.Millisecond
+		step, maxInterval = 10*time.Millisecond, 40950*time.Millisecond
 	}
 	setting := in.last("advert_int")
 	written := setting.timer(time.Second)
-	if in.interval = min(max(written.Round(step), step), longest); in.interval != written {
+	if in.interval = min(max(written.Round(step), step), maxInterval); in.interval != written {
 		setting.lose("version %d cannot carry %s, so %s stands in", in.version, written, in.interval)
 	}
 

@@ -43,15 +43,15 @@ func ParseGateway(text string) (Gateway, error) {
 	}
 	for item := range strings.FieldsFuncSeq(addresses, func(c rune) bool { return c == ',' }) {
 		address, ok := draft.ParseAddress(strings.TrimSpace(item))
-		if !ok || !gateway.adopt(address) {
+		if !ok || !gateway.setAddress(address) {
 			return gateway, fmt.Errorf("%q needs one IP address, or one of each family, after the name", text)
 		}
 	}
 	return gateway, nil
 }
 
-// adopt takes an address unless the gateway has another of that family.
-func (g *Gateway) adopt(address netip.Addr) bool {
+// setAddress takes an address unless the gateway has another of that family.
+func (g *Gateway) setAddress(address netip.Addr) bool {
 	own := &g.Address
 	if address.Is6() {
 		own = &g.Address6
@@ -100,7 +100,8 @@ func Import(files []draft.File, options Options, report *draft.Report) *draft.No
 func (h *host) read(include Includer, report *draft.Report) {
 	configID, _, _ := strings.Cut(h.Name, ".")
 	e := &expander{configID: configID, include: include, report: report, parameters: map[string]string{}}
-	if e.file(h.file); e.stopped {
+	e.file(h.file)
+	if e.stopped {
 		return
 	}
 	if h.root = parse(e.lines, report); h.root == nil {
@@ -109,7 +110,7 @@ func (h *host) read(include Includer, report *draft.Report) {
 	h.virtuals = readVirtuals(h.root)
 	h.readInstances()
 	for _, in := range h.instances {
-		if in.source.IsValid() && !h.adopt(in.source) {
+		if in.source.IsValid() && !h.setAddress(in.source) {
 			report.Losef(in.at, "adverts cannot come from %s, since a gateway has one address of each family", in.source)
 		}
 	}

@@ -6,14 +6,14 @@ import (
 	"strings"
 )
 
-// verdict is what becomes of keywords that nothing converts. They are patterns, as for path.Match.
-type verdict struct {
+// leftoverRule says what becomes of keywords that nothing converts. They are patterns, as for path.Match.
+type leftoverRule struct {
 	keywords string
 	harmless bool
 	reason   string
 }
 
-var verdicts = []verdict{
+var leftoverRules = []leftoverRule{
 	{"router_id lvs_id snmp_name instance *process_name process_names", true, "it only names things in keepalived's reports"},
 	{"state", true, "the priorities elect the master"},
 	{"nat_mask", true, "keepalived does not use it either"},
@@ -49,7 +49,7 @@ var verdicts = []verdict{
 	{"SSL", false, "https checks use no client certificate and no CA of their own"},
 }
 
-func (v verdict) covers(keyword string) bool {
+func (v leftoverRule) covers(keyword string) bool {
 	return slices.ContainsFunc(strings.Fields(v.keywords), func(pattern string) bool {
 		matches, _ := path.Match(pattern, keyword)
 		return matches
@@ -67,13 +67,13 @@ func reportLeftovers(parent *statement) {
 			reportLeftovers(s)
 			continue
 		}
-		switch i := slices.IndexFunc(verdicts, func(v verdict) bool { return v.covers(s.keyword()) }); {
+		switch i := slices.IndexFunc(leftoverRules, func(v leftoverRule) bool { return v.covers(s.keyword()) }); {
 		case i < 0:
 			s.lose("nothing stands for this keyword here")
-		case verdicts[i].harmless:
-			s.ignore("%s", verdicts[i].reason)
+		case leftoverRules[i].harmless:
+			s.ignore("%s", leftoverRules[i].reason)
 		default:
-			s.lose("%s", verdicts[i].reason)
+			s.lose("%s", leftoverRules[i].reason)
 		}
 	}
 }

@@ -107,7 +107,8 @@ var (
 
 func (e *expander) expand(l line, depth int) {
 	l.text = strings.TrimSpace(l.text)
-	switch e.spent += lineCost + len(l.text); {
+	e.spent += lineCost + len(l.text)
+	switch {
 	case e.stopped || l.text == "" || l.text == `\`:
 	case depth > maxNesting:
 		e.stop(l.at, "parameters nest more than %d deep", maxNesting).Fix("look for one whose value refers to itself")

@@ -73,11 +73,11 @@ func (s *site) placeRouters() {
 			floating.Placement = s.placeRouter(r, floating.Addresses)
 			floating.Placement.Router = names.Take(floating.Name)
 		}
-		s.hold(floating)
+		s.addFloating(floating)
 	}
 }
 
-func (s *site) hold(floating draft.Floating) {
+func (s *site) addFloating(floating draft.Floating) {
 	for _, address := range floating.Addresses {
 		s.placements[address] = floating.Placement
 	}
@@ -124,7 +124,8 @@ func (s *site) placeRouter(r router, addresses []netip.Addr) draft.Placement {
 	var hosts []*host
 	for _, in := range r {
 		own, _ := s.settingsOf(in)
-		if own.preempt = settings.preempt; own != settings || in.syncGroup != leader.syncGroup || len(in.vips) != len(leader.vips) {
+		own.preempt = settings.preempt
+		if own != settings || in.syncGroup != leader.syncGroup || len(in.vips) != len(leader.vips) {
 			s.report.Losef(in.at, "this instance's settings or VIPs differ from host to host").
 				Note(leader.at, "the settings of this one are kept, with the VIPs of both")
 		}
@@ -185,7 +186,7 @@ func (s *site) placeStaticAddresses() {
 			case !placed:
 				p := s.poolFor(poolSettings{static: true, device: v.device}, v.at)
 				p.addresses = append(p.addresses, address)
-				s.hold(draft.Floating{At: v.at, Name: "static-" + address.String(), Addresses: []netip.Addr{address}, Placement: draft.Placement{Pool: p.name, Accept: true}})
+				s.addFloating(draft.Floating{At: v.at, Name: "static-" + address.String(), Addresses: []netip.Addr{address}, Placement: draft.Placement{Pool: p.name, Accept: true}})
 			}
 		}
 	}

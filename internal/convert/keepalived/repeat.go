@@ -40,7 +40,8 @@ func (e *expander) repeat(l line, depth int) {
 			}
 		}
 		e.spent += len(names)
-		if e.expand(line{l.text[len(match[0]):], l.at}, depth+1); e.stopped {
+		e.expand(line{l.text[len(match[0]):], l.at}, depth+1)
+		if e.stopped {
 			return
 		}
 	}

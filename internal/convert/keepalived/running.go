@@ -1,13 +1,8 @@
 package keepalived
 
 import (
-	"cmp"
-	"errors"
-	"os"
-
 	"github.com/spf13/pflag"
 
-	"github.com/vipsmith/vipsmith/internal/convert/draft"
 	"github.com/vipsmith/vipsmith/internal/system/process"
 )
 
@@ -43,14 +38,4 @@ func Running() (daemons []Daemon) {
 		daemons = append(daemons, daemon)
 	}
 	return daemons
-}
-
-// ReadFootprint reads a configuration whose includes lie below a root.
-func ReadFootprint(path, configID, root string) (Footprint, error) {
-	content, err := os.ReadFile(path)
-	if err != nil {
-		return Footprint{}, errors.Unwrap(err)
-	}
-	hostName, _ := os.Hostname()
-	return FootprintOf(draft.NewFile(path, content), cmp.Or(configID, hostName), FromDisk(root))
 }

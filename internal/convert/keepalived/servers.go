@@ -16,12 +16,6 @@ import (
 // maxRules bounds what groups can make of a small file. It counts a block's lines for each of its frontends.
 const maxRules = 2_000_000
 
-// forwarding is the value of lb_kind.
-type forwarding struct {
-	method topology.Method
-	tunnel topology.Tunnel
-}
-
 // virtualServer is a virtual_server block, before it is applied to each of its frontends.
 type virtualServer struct {
 	*statement
@@ -49,7 +43,7 @@ func readVirtuals(root *statement) []draft.Virtual {
 	for _, s := range root.blocks("virtual_server") {
 		frontends, name := frontendsOf(s, groups)
 		if rules += len(frontends) * len(s.block); rules > maxRules {
-			s.settle()
+			s.consume()
 			s.report.Errorf(s.at, "the table grows past %d rules here", maxRules).Fix("mark the traffic in the firewall, and use a fwmark in place of a group")
 			continue
 		}
@@ -78,7 +72,8 @@ func readVirtualServer(s *statement, frontends []render.Frontend, name string) [
 		protocol: readProtocol(s, frontends), family: readFamily(s.last("ip_family")),
 		quorum: uint32(s.last("quorum").number(1, 1, math.MaxInt32)), hysteresis: uint32(s.last("hysteresis").number(0, 0, math.MaxInt32)),
 	}
-	if vs.readServers(); !slices.ContainsFunc(s.block, func(child *statement) bool { return child.keyword() == "real_server" }) {
+	vs.readServers()
+	if !slices.ContainsFunc(s.block, func(child *statement) bool { return child.keyword() == "real_server" }) {
 		s.ignore("it has no real_server, so keepalived leaves it out too")
 		return nil
 	}
@@ -143,21 +138,22 @@ func readScheduling(s *statement) render.Scheduling {
 	case timeout.word(1) == "":
 		scheduling.Persistence.Seconds = defaultPersistence
 	case timeout.word(1) != "0":
-		scheduling.Persistence.Seconds = uint32(timeout.number(0, 1, longestPersistence))
+		scheduling.Persistence.Seconds = uint32(timeout.number(0, 1, maxPersistence))
 	}
 	return scheduling
 }
 
-const defaultPersistence, longestPersistence = 360, 31 * 24 * 3600
+const defaultPersistence, maxPersistence = 360, 31 * 24 * 3600
 
-func readForwarding(s *statement, preset forwarding) forwarding {
+// readForwarding returns a destination that has only the method and the tunnel of an lb_kind.
+func readForwarding(s *statement, preset render.Destination) render.Destination {
 	switch s.word(1) {
 	case "NAT":
-		return forwarding{method: topology.MethodNAT}
+		return render.Destination{Method: topology.MethodNAT}
 	case "DR":
-		return forwarding{method: topology.MethodDirect}
+		return render.Destination{Method: topology.MethodDirect}
 	case "TUN":
-		return forwarding{topology.MethodTunnel, readTunnel(s)}
+		return render.Destination{Method: topology.MethodTunnel, Tunnel: readTunnel(s)}
 	}
 	if s != nil {
 		s.skipInvalid("NAT, DR or TUN")
@@ -185,17 +181,16 @@ func readTunnel(s *statement) topology.Tunnel {
 }
 
 func (vs *virtualServer) readServers() {
-	common := readForwarding(vs.last("lb_kind", "lvs_method"), forwarding{method: topology.MethodNAT})
+	common := readForwarding(vs.last("lb_kind", "lvs_method"), render.Destination{Method: topology.MethodNAT})
 	weight := vs.last("weight").number(1, 0, math.MaxInt32)
-	probing := defaultProbing.overriddenBy(vs.statement)
+	inherited := defaultCheckSettings.overriddenBy(vs.statement)
 	for _, s := range vs.blocks("real_server") {
 		address, ok := s.endpoint()
-		how := readForwarding(s.last("lb_kind", "lvs_method"), common)
-		server := draft.Server{At: s.at, Check: readCheck(s, address, probing.overriddenBy(s)), Destination: render.Destination{
-			Address: address, Method: how.method, Tunnel: how.tunnel, Weight: uint32(s.last("weight").number(weight, 0, math.MaxInt32)),
-			MaxConnections: uint32(s.last("uthreshold").number(0, 0, math.MaxInt32)),
-			MinConnections: uint32(s.last("lthreshold").number(0, 0, math.MaxInt32)),
-		}}
+		server := draft.Server{At: s.at, Destination: readForwarding(s.last("lb_kind", "lvs_method"), common)}
+		server.Address, server.Check = address, readCheck(s, address, inherited.overriddenBy(s))
+		server.Weight = uint32(s.last("weight").number(weight, 0, math.MaxInt32))
+		server.MaxConnections = uint32(s.last("uthreshold").number(0, 0, math.MaxInt32))
+		server.MinConnections = uint32(s.last("lthreshold").number(0, 0, math.MaxInt32))
 		if ok {
 			vs.servers = append(vs.servers, server)
 		}
@@ -204,9 +199,9 @@ func (vs *virtualServer) readServers() {
 		if inhibit := vs.last("sorry_server_inhibit"); inhibit != nil {
 			inhibit.lose("a fallback is in the table only while it serves or drains, not at weight 0")
 		}
-		how := readForwarding(vs.last("sorry_server_lvs_method"), common)
+		destination := readForwarding(vs.last("sorry_server_lvs_method"), common)
 		if address, ok := s.endpoint(); ok {
-			destination := render.Destination{Address: address, Method: how.method, Tunnel: how.tunnel, Weight: 1}
+			destination.Address, destination.Weight = address, 1
 			vs.servers = append(vs.servers, draft.Server{At: s.at, Destination: destination, Fallback: true})
 		}
 	}
@@ -230,7 +225,7 @@ func (vs *virtualServer) serviceAt(frontend render.Frontend) draft.Virtual {
 			vs.report.Losef(server.At, "only a tunnel can reach %s from an %s service, so keepalived leaves it out too", server.Address.Addr(), frontend.Family)
 			continue
 		}
-		v.Servers = append(v.Servers, vs.behind(frontend, server))
+		v.Servers = append(v.Servers, vs.withPort(frontend, server))
 	}
 	v.Servers = withoutRepeats(v.Servers, vs.report)
 	v.Quorum, v.Hysteresis = vs.reachableQuorum(v.Servers)
@@ -276,8 +271,8 @@ func (vs *virtualServer) persistence(family topology.Family) render.Persistence 
 	return persistence
 }
 
-// behind settles a server's port. Its check keeps the one that the file gave.
-func (vs *virtualServer) behind(frontend render.Frontend, server draft.Server) draft.Server {
+// withPort decides a server's port. Its check keeps the one that the file gave.
+func (vs *virtualServer) withPort(frontend render.Frontend, server draft.Server) draft.Server {
 	written, port := server.Address.Port(), frontend.Address.Port()
 	if server.Method == topology.MethodNAT {
 		port = cmp.Or(written, port)
@@ -289,7 +284,8 @@ func (vs *virtualServer) behind(frontend render.Frontend, server draft.Server) d
 		return server
 	}
 	check := *server.Check
-	if server.Check = &check; check.Port == port {
+	server.Check = &check
+	if check.Port == port {
 		check.Port = 0
 	}
 	if port == 0 && check.Port == 0 && usesPort(check.Type) && frontend.Mark != 0 {

@@ -81,18 +81,18 @@ func (s *statement) last(keywords ...string) *statement {
 
 // ignore and lose report a statement together with its block.
 func (s *statement) ignore(format string, args ...any) {
-	s.report.Ignoref(s.at, "%s: %s", s.settle(), fmt.Sprintf(format, args...))
+	s.report.Ignoref(s.at, "%s: %s", s.consume(), fmt.Sprintf(format, args...))
 }
 
 func (s *statement) lose(format string, args ...any) *topology.Diagnostic {
-	return s.report.Losef(s.at, "%s: %s", s.settle(), fmt.Sprintf(format, args...))
+	return s.report.Losef(s.at, "%s: %s", s.consume(), fmt.Sprintf(format, args...))
 }
 
 var plainKeyword = regexp.MustCompile(`^[\w.:/-]{1,60}$`)
 
-// settle closes the matter of a statement, and returns a name for it. Its
+// consume marks a statement and its block as read, and returns a name for it. Its
 // arguments stay out of that, since they may be a password.
-func (s *statement) settle() string {
+func (s *statement) consume() string {
 	s.read, s.block, s.wordsRead = true, nil, len(s.words)
 	name := s.keyword()
 	if !plainKeyword.MatchString(name) {
@@ -111,18 +111,18 @@ func (s *statement) skipInvalid(expected string) {
 
 var leadingNumber = regexp.MustCompile(`^\+?[0-9]+`)
 
-func (s *statement) number(preset, lowest, highest int64) int64 {
+func (s *statement) number(preset, minimum, maximum int64) int64 {
 	if s == nil {
 		return preset
 	}
 	digits := leadingNumber.FindString(s.word(1))
 	number, err := strconv.ParseInt(digits, 10, 64)
-	if digits == "" && lowest == 0 && s.word(1) != "" && s.word(1)[0] != '-' {
+	if digits == "" && minimum == 0 && s.word(1) != "" && s.word(1)[0] != '-' {
 		s.lose("%s is not a number, so it is 0, as in keepalived", draft.Quote(s.word(1)))
 		return 0
 	}
-	if err != nil || number < lowest || number > highest {
-		s.skipInvalid(fmt.Sprintf("a number from %d to %d", lowest, highest))
+	if err != nil || number < minimum || number > maximum {
+		s.skipInvalid(fmt.Sprintf("a number from %d to %d", minimum, maximum))
 		return preset
 	}
 	if digits != s.word(1) {
@@ -138,13 +138,13 @@ func (s *statement) timer(preset time.Duration) time.Duration {
 	if s == nil {
 		return preset
 	}
-	const shortest, longest = 10 * time.Millisecond, 24 * time.Hour
+	const minLength, maxLength = 10 * time.Millisecond, 24 * time.Hour
 	length, err := time.ParseDuration(leadingDecimal.FindString(s.word(1)) + "s")
 	if err != nil || length == 0 {
 		s.skipInvalid("a positive number of seconds")
 		return preset
 	}
-	fitted := min(max(length.Round(time.Millisecond), shortest), longest)
+	fitted := min(max(length.Round(time.Millisecond), minLength), maxLength)
 	if fitted != length {
 		s.lose("%s becomes %s", length, fitted)
 	}

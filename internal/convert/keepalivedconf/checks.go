@@ -15,7 +15,7 @@ import (
 	"github.com/vipsmith/vipsmith/topology"
 )
 
-const longestTimeout = 4294 * time.Second
+const maxTimeout = 4294 * time.Second
 
 // probe is a check with the address that it goes to.
 type probe struct {
@@ -80,7 +80,7 @@ func (c *config) connection(p probe, server netip.AddrPort) {
 
 // timing takes the directive for the timeout, and the steps in which that counts.
 func (c *config) timing(p probe, keyword string, step time.Duration) {
-	timeout := min((time.Duration(p.Timeout) + step - 1).Truncate(step), longestTimeout)
+	timeout := min((time.Duration(p.Timeout) + step - 1).Truncate(step), maxTimeout)
 	c.line("%s %s", keyword, seconds(timeout))
 	if timeout != time.Duration(p.Timeout) {
 		c.lose("check.timeout: keepalived takes at most 4294 s, and only whole seconds for a program")

@@ -12,11 +12,11 @@ import (
 // express, which also stands in it as comments. Exec checks run programs of
 // checkDir, an absolute path on the host; without one, they are left out.
 func Config(plan *render.HostPlan, checkDir string) (text []byte, losses []string) {
-	c := &config{plan: plan, checkDir: checkDir}
+	c := &config{plan: plan, checkDir: checkDir, losses: map[string][]string{}}
 	c.staticAddresses()
 	c.routers()
-	for i := range plan.Services {
-		c.virtualServer(plan.Services[i])
+	for _, service := range plan.Services {
+		c.virtualServer(service)
 	}
 	sync := c.syncDaemon()
 

@@ -10,12 +10,7 @@ import (
 // thousands of services share makes one line.
 type losses map[string][]string
 
-func (l *losses) add(what, subject string) {
-	if *l == nil {
-		*l = losses{}
-	}
-	(*l)[what] = append((*l)[what], subject)
-}
+func (l losses) add(what, subject string) { l[what] = append(l[what], subject) }
 
 func (l losses) summaries() []string {
 	const maxNamed = 3

@@ -37,14 +37,11 @@ func (c *config) interfaces(addresses []render.Address, more ...string) map[stri
 }
 
 func (c *config) addresses(keyword string, addresses []render.Address, interfaces map[string]string) {
-	if len(addresses) == 0 {
-		return
+	var lines []string
+	for _, address := range addresses {
+		lines = append(lines, fmt.Sprintf("%s/%d dev %s", address.IP, address.IP.BitLen(), interfaces[address.Interface]))
 	}
-	c.block(keyword, func() {
-		for _, address := range addresses {
-			c.line("%s/%d dev %s", address.IP, address.IP.BitLen(), interfaces[address.Interface])
-		}
-	})
+	c.list(keyword, lines)
 }
 
 func (c *config) staticAddresses() {
@@ -72,13 +69,13 @@ func (c *config) routers() {
 	}
 }
 
-func (c *config) list(keyword string, words []string) {
-	if len(words) == 0 {
+func (c *config) list(keyword string, lines []string) {
+	if len(lines) == 0 {
 		return
 	}
 	c.block(keyword, func() {
-		for _, word := range words {
-			c.line("%s", word)
+		for _, line := range lines {
+			c.line("%s", line)
 		}
 	})
 }

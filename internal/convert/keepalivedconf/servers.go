@@ -21,7 +21,7 @@ func (c *config) virtualServer(planned *render.Service) {
 	hasQuorum := weight >= uint64(service.Quorum)
 	servers := service.Destinations(fullWeight, hasQuorum)
 	if !slices.ContainsFunc(servers, func(d render.Destination) bool { return d.Weight > 0 }) {
-		if len(servers) > 0 || !service.RemoveIfEmpty || takesEndpoints(service) {
+		if len(servers) > 0 || !service.RemoveIfEmpty || service.TakesPods() {
 			c.line("")
 			c.comment(fmt.Sprintf("%s at %s", c.subject, service.Frontend))
 			c.lose("backends: keepalived refuses a virtual server with no weight behind it, so it is left out")
@@ -125,12 +125,8 @@ func (c *config) loseServiceFields(service *render.Service) {
 	c.loseEndpoints(service)
 }
 
-func takesEndpoints(service *render.Service) bool {
-	return service.Kubernetes != nil && service.Kubernetes.Endpoints
-}
-
 func (c *config) loseEndpoints(service *render.Service) {
-	if takesEndpoints(service) {
+	if service.TakesPods() {
 		c.lose("kubernetes.endpoints: keepalived has only the backends of the documents")
 	}
 }

@@ -12,8 +12,8 @@ const (
 	indentation = "    "
 	// keepalived reads 1,023 bytes at a time, and takes the rest of a longer line,
 	// even of a comment, for a new one. This leaves room for the indentation.
-	longestDirective = 990
-	commentWidth     = 100
+	maxDirective = 990
+	commentWidth = 100
 )
 
 // writer lays out directives, blocks and comments.
@@ -58,7 +58,7 @@ func (w *writer) comment(text string) {
 	w.line("%s", strings.TrimSpace(margin+string(rest)))
 }
 
-func fits(directive string) bool { return len(directive) <= longestDirective }
+func fits(directive string) bool { return len(directive) <= maxDirective }
 
 func seconds(length time.Duration) string {
 	return strconv.FormatFloat(float64(length.Microseconds())/1e6, 'f', -1, 64)

@@ -44,7 +44,7 @@ func Import(files []draft.File, report *draft.Report) *draft.Node {
 		}
 	}
 	for _, object := range objects {
-		im.sort(object)
+		im.add(object)
 	}
 	var clusters, pools, services []*draft.Node
 	for _, p := range im.pools {
@@ -65,7 +65,7 @@ func Import(files []draft.File, report *draft.Report) *draft.Node {
 	return draft.Object("", files[0].At(1, 1), draft.Section("clusters", clusters...), draft.Section("pools", pools...), draft.Section("services", services...))
 }
 
-func (im *importer) sort(object value) {
+func (im *importer) add(object value) {
 	kind, class := object.get("kind").text(), object.get("spec", "loadBalancerClass").text()
 	switch {
 	case kind == "" || object.name() == "":

@@ -15,8 +15,8 @@ type pool struct {
 	value
 	node      *draft.Node
 	addresses *netipx.IPSet
-	// theirs are the NodePool's labels, and ours those that the pool will have.
-	theirs, ours labels.Set
+	// poolLabels are those that the pool will have.
+	nodePoolLabels, poolLabels labels.Set
 
 	vrids map[uint8]*service
 	vips  map[netip.Addr]*holder
@@ -32,15 +32,16 @@ func (im *importer) addPool(object value) {
 		im.refuseRepeat(object, earlier.value)
 	}
 	p := &pool{
-		value: object, theirs: labels.Set{}, ours: labels.Set{"name": name, "cluster": name},
+		value: object, nodePoolLabels: labels.Set{}, poolLabels: labels.Set{"name": name, "cluster": name},
 		vrids: map[uint8]*service{}, vips: map[netip.Addr]*holder{},
 	}
 	var kept []*draft.Node
 	for _, key := range object.get("metadata", "labels").keys() {
 		label := object.label(key)
-		if p.theirs[key] = label.text(); !p.ours.Has(key) && label.text() != "" {
-			p.ours[key], kept = label.text(), append(kept, draft.At(label.at, draft.Text(key, label.text())))
-		} else if p.ours[key] != label.text() || label.text() == "" {
+		p.nodePoolLabels[key] = label.text()
+		if !p.poolLabels.Has(key) && label.text() != "" {
+			p.poolLabels[key], kept = label.text(), append(kept, draft.At(label.at, draft.Text(key, label.text())))
+		} else if p.poolLabels[key] != label.text() || label.text() == "" {
 			im.report.Ignoref(label.at, "label %s is empty, or clashes with a built-in one; the services that select by it list their pools", draft.Quote(key))
 		}
 	}
@@ -62,10 +63,10 @@ func (im *importer) choosePools(s *service) ([]string, *draft.Node) {
 	}
 	var chosen, selected []string
 	for _, name := range slices.Sorted(maps.Keys(im.pools)) {
-		if _, placed := s.inPools[name]; placed || selector.Matches(im.pools[name].theirs) {
+		if _, placed := s.inPools[name]; placed || selector.Matches(im.pools[name].nodePoolLabels) {
 			chosen = append(chosen, name)
 		}
-		if selector.Matches(im.pools[name].ours) {
+		if selector.Matches(im.pools[name].poolLabels) {
 			selected = append(selected, name)
 		}
 	}

@@ -137,11 +137,11 @@ func (im *importer) askedVIPs(s *service, pools []string) []netip.Addr {
 		return nil
 	}
 	asked := fleet.Services[0].Pins
-	homeless := slices.DeleteFunc(slices.Clone(asked), func(address netip.Addr) bool {
+	outside := slices.DeleteFunc(slices.Clone(asked), func(address netip.Addr) bool {
 		return slices.ContainsFunc(pools, func(name string) bool { return im.pools[name].addresses.Contains(address) })
 	})
-	if len(homeless) > 0 {
-		im.report.Losef(written.at, "Service %s: none of its pools holds %s, which is left out", s, draft.AddressList(homeless))
+	if len(outside) > 0 {
+		im.report.Losef(written.at, "Service %s: none of its pools holds %s, which is left out", s, draft.AddressList(outside))
 	}
 	return asked
 }
