@@ -87,12 +87,12 @@ func parseSignerTime(value string) (time.Time, error) {
 	return time.Time{}, fmt.Errorf("malformed time %q: write YYYYMMDD[HHMM[SS]][Z]", value)
 }
 
-func (k *keyring) verifySSH(payload []byte, armored string, now time.Time) error {
+func (k *keyring) verifySSH(payload []byte, armored string) error {
 	signature, err := sshsig.Unarmor([]byte(armored))
 	if err != nil {
 		return fmt.Errorf("its SSH signature is malformed (%w)", err)
 	}
-	problem := "is not trusted"
+	now, problem := time.Now(), "is not trusted"
 	for _, signer := range k.ssh {
 		switch {
 		case !bytes.Equal(signer.key.Marshal(), signature.PublicKey.Marshal()):

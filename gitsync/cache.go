@@ -205,8 +205,10 @@ func (c *cache) receive(ctx context.Context, pack io.Reader) (checksum string, p
 	defer os.Remove(file.Name())
 	defer file.Close()
 
-	if _, err := io.Copy(cacheWriter{file}, pack); errors.Is(err, errNeedsPerson) {
-		return "", false, err
+	_, err = io.Copy(file, pack)
+	// A full disk must not be blamed on the network.
+	if _, ofDisk := errors.AsType[*fs.PathError](err); ofDisk {
+		return "", false, cacheError(err)
 	} else if err != nil {
 		return "", false, fmt.Errorf("the download was cut short: %w", err)
 	}
@@ -235,14 +237,6 @@ func writeThenRename(path string, data []byte) error {
 		return err
 	}
 	return os.Rename(path+".new", path)
-}
-
-// A cacheWriter keeps a full disk from being blamed on the network.
-type cacheWriter struct{ file *os.File }
-
-func (w cacheWriter) Write(data []byte) (int, error) {
-	written, err := w.file.Write(data)
-	return written, cacheError(err)
 }
 
 func cacheError(err error) error {

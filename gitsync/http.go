@@ -20,7 +20,8 @@ import (
 
 const maxRedirects = 10
 
-// An httpSession speaks git's smart HTTP protocol.
+// An httpSession speaks git's smart HTTP protocol. go-git's transport drops multi_ack, reads
+// replies without a limit, and words a redirect loop or a SHA-256 repository as a passing fault.
 type httpSession struct {
 	location location
 	options  Options
@@ -36,20 +37,11 @@ func (s *httpSession) advertisement(ctx context.Context) (io.Reader, error) {
 	if err := s.configure(ctx); err != nil {
 		return nil, errorOf(errNeedsPerson, "%v", err)
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.base+"/info/refs?service=git-upload-pack", nil)
-	if err != nil {
-		return nil, err
-	}
-	return s.send(request, "application/x-git-upload-pack-advertisement")
+	return s.send(ctx, http.MethodGet, "/info/refs?service=git-upload-pack", nil, "application/x-git-upload-pack-advertisement")
 }
 
-func (s *httpSession) exchange(ctx context.Context, body []byte) (io.Reader, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.base+"/git-upload-pack", bytes.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	request.Header.Set("Content-Type", "application/x-git-upload-pack-request")
-	return s.send(request, "application/x-git-upload-pack-result")
+func (s *httpSession) exchange(ctx context.Context, request []byte) (io.Reader, error) {
+	return s.send(ctx, http.MethodPost, "/git-upload-pack", request, "application/x-git-upload-pack-result")
 }
 
 func (s *httpSession) secrets() []string { return s.credentials.spellings() }
@@ -97,8 +89,15 @@ func loadRoots(caFile string) (*x509.CertPool, error) {
 	return roots, nil
 }
 
-func (s *httpSession) send(request *http.Request, contentType string) (io.Reader, error) {
+func (s *httpSession) send(ctx context.Context, method, path string, body []byte, contentType string) (io.Reader, error) {
 	s.close()
+	request, err := http.NewRequestWithContext(ctx, method, s.base+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	if method == http.MethodPost {
+		request.Header.Set("Content-Type", "application/x-git-upload-pack-request")
+	}
 	// Some servers speak the smart protocol only to agents with this prefix.
 	request.Header.Set("User-Agent", "git/2.0 (vipsmith)")
 	request.Header.Set("Cache-Control", "no-cache")
@@ -115,7 +114,7 @@ func (s *httpSession) send(request *http.Request, contentType string) (io.Reader
 	if !strings.HasPrefix(response.Header.Get("Content-Type"), contentType) {
 		return nil, errorOf(errNeedsPerson, "the reply is not from a smart HTTP git server: check the URL, and whether a login page is in the way")
 	}
-	if request.Method == http.MethodGet {
+	if method == http.MethodGet {
 		final := *response.Request.URL
 		final.RawQuery = ""
 		s.base = strings.TrimSuffix(final.String(), "/info/refs")

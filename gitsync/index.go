@@ -71,7 +71,8 @@ func (x *indexer) scan() (bases []packedObject, err error) {
 		}
 		hasher := plumbing.NewHasher(o.Type, o.Length)
 		_, o.crc, err = x.scanner.NextObject(hasher)
-		switch o.hash = hasher.Sum(); o.Type {
+		o.hash = hasher.Sum()
+		switch o.Type {
 		case plumbing.OFSDeltaObject:
 			x.byOffset[o.OffsetReference] = append(x.byOffset[o.OffsetReference], o)
 		case plumbing.REFDeltaObject:

@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/ProtonMail/go-crypto/openpgp"
 	pgperrors "github.com/ProtonMail/go-crypto/openpgp/errors"
@@ -113,7 +112,7 @@ func (k *keyring) verify(commit *object.Commit) error {
 	case strings.Count(signature, "-----BEGIN ") > 1:
 		return errors.New("it has more than one signature")
 	case strings.HasPrefix(signature, sshSignatureHeader):
-		return k.verifySSH(payload, signature, time.Now())
+		return k.verifySSH(payload, signature)
 	case strings.HasPrefix(signature, pgpSignatureHeader):
 		return k.verifyPGP(payload, signature)
 	}

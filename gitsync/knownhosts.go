@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/skeema/knownhosts"
@@ -61,17 +62,15 @@ func parseKnownHosts(paths []string) (*knownhosts.HostKeyDB, error) {
 	return hosts, nil
 }
 
-func defaultKnownHosts() (present []string) {
+func defaultKnownHosts() []string {
 	paths := []string{"/etc/ssh/ssh_known_hosts"}
 	if home, err := os.UserHomeDir(); err == nil {
 		paths = append(paths, filepath.Join(home, ".ssh", "known_hosts"))
 	}
-	for _, path := range paths {
-		if _, err := os.Stat(path); err == nil {
-			present = append(present, path)
-		}
-	}
-	return present
+	return slices.DeleteFunc(paths, func(path string) bool {
+		_, err := os.Stat(path)
+		return err != nil
+	})
 }
 
 func checkHostKey(hosts *knownhosts.HostKeyDB) ssh.HostKeyCallback {

@@ -29,10 +29,6 @@ type local struct {
 	objects *objectStore
 }
 
-func newLocal(path string) *local {
-	return &local{path: path, objects: newObjectStore(unreadableRepository)}
-}
-
 // unreadableRepository drops the cause's type: a lost object must not look like an absent file.
 func unreadableRepository(err error) error {
 	return errorOf(ErrUnreadable, `cannot read the repository (%v): run "git fsck" there, or clone it again without --filter`, err)

@@ -14,7 +14,6 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 	gitcache "github.com/go-git/go-git/v5/plumbing/cache"
 	"github.com/go-git/go-git/v5/plumbing/format/objfile"
-	"github.com/go-git/go-git/v5/plumbing/format/packfile"
 )
 
 // An objectStore reads git "objects" directories, and holds no file open
@@ -92,99 +91,80 @@ func (s *objectStore) findPacked(hash plumbing.Hash) (*pack, int64) {
 	return nil, 0
 }
 
-func (s *objectStore) read(hash plumbing.Hash) (object plumbing.EncodedObject, err error) {
-	err = s.access(hash, func(pack *packfile.Packfile, offset int64) (err error) {
-		object, err = pack.GetByOffset(offset)
-		return err
-	}, func(kind plumbing.ObjectType, size int64, content io.Reader) error {
-		loose := new(plumbing.MemoryObject)
-		loose.SetType(kind)
-		object = loose
-		_, err := io.CopyN(loose, content, size)
-		return err
-	})
+func (s *objectStore) read(hash plumbing.Hash) (plumbing.EncodedObject, error) {
+	object, err := s.load(hash, true)
 	if err == nil && object.Hash() != hash {
-		err = s.explain(fmt.Errorf("object %s does not match its hash", hash))
+		return nil, s.explain(fmt.Errorf("object %s does not match its hash", hash))
 	}
 	return object, err
 }
 
-func (s *objectStore) size(hash plumbing.Hash) (size int64, err error) {
+func (s *objectStore) size(hash plumbing.Hash) (int64, error) {
 	if s.partial.Load() && !s.hasPacked(hash) {
 		return maxLoadedSize, nil
 	}
-	err = s.access(hash, func(pack *packfile.Packfile, offset int64) (err error) {
-		size, err = pack.GetSizeByOffset(offset)
-		return err
-	}, func(_ plumbing.ObjectType, looseSize int64, _ io.Reader) error {
-		size = looseSize
-		return nil
-	})
-	return size, err
+	object, err := s.load(hash, false)
+	if err != nil {
+		return 0, err
+	}
+	return object.Size(), nil
 }
 
-type (
-	packedReader func(pack *packfile.Packfile, offset int64) error
-	looseReader  func(kind plumbing.ObjectType, size int64, content io.Reader) error
-)
-
-// access hands an object to the reader that suits the way it is stored.
-func (s *objectStore) access(hash plumbing.Hash, packed packedReader, loose looseReader) error {
+// load returns an object. Without its content, only its size is set.
+func (s *objectStore) load(hash plumbing.Hash, withContent bool) (plumbing.EncodedObject, error) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 
-	err := s.accessOnce(hash, packed, loose)
+	object, err := s.loadOnce(hash, withContent)
 	if errors.Is(err, fs.ErrNotExist) {
 		// A repack may have moved it.
 		if err = s.scan(); err == nil {
-			err = s.accessOnce(hash, packed, loose)
+			object, err = s.loadOnce(hash, withContent)
 		}
 	}
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return s.explain(fmt.Errorf("object %s is missing", hash))
+		return nil, s.explain(fmt.Errorf("object %s is missing", hash))
 	case err != nil:
-		return s.explain(fmt.Errorf("object %s: %w", hash, err))
+		return nil, s.explain(fmt.Errorf("object %s: %w", hash, err))
 	}
-	return nil
+	return object, nil
 }
 
-func (s *objectStore) accessOnce(hash plumbing.Hash, packed packedReader, loose looseReader) error {
+func (s *objectStore) loadOnce(hash plumbing.Hash, withContent bool) (plumbing.EncodedObject, error) {
 	if pack, offset := s.findPacked(hash); pack != nil {
-		file, err := pack.open(s.deltaBases)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		return packed(file, offset)
+		return pack.load(offset, withContent, s.deltaBases)
 	}
 	name := hash.String()
 	for _, directory := range s.directories {
-		if err := readLoose(filepath.Join(directory, name[:2], name[2:]), loose); !errors.Is(err, fs.ErrNotExist) {
-			return err
+		if object, err := loadLoose(filepath.Join(directory, name[:2], name[2:]), withContent); !errors.Is(err, fs.ErrNotExist) {
+			return object, err
 		}
 	}
-	return fs.ErrNotExist
+	return nil, fs.ErrNotExist
 }
 
-func readLoose(path string, read looseReader) error {
+func loadLoose(path string, withContent bool) (plumbing.EncodedObject, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer file.Close()
 
 	content, err := objfile.NewReader(file)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer content.Close()
 
 	kind, size, err := content.Header()
-	if err != nil {
-		return err
+	object := new(plumbing.MemoryObject)
+	object.SetType(kind)
+	object.SetSize(size)
+	if err == nil && withContent {
+		_, err = io.CopyN(object, content, size)
 	}
-	return read(kind, size, content)
+	return object, err
 }
 
 // withPrefix returns the objects whose hashes start with two or more lowercase digits.
@@ -194,9 +174,7 @@ func (s *objectStore) withPrefix(prefix string) (map[plumbing.Hash]bool, error) 
 
 	found := map[plumbing.Hash]bool{}
 	for _, pack := range s.packs {
-		if err := pack.addWithPrefix(prefix, found); err != nil {
-			return nil, s.explain(err)
-		}
+		pack.addWithPrefix(prefix, found)
 	}
 	for _, directory := range s.directories {
 		entries, err := readDirIfPresent(filepath.Join(directory, prefix[:2]))

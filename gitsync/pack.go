@@ -1,12 +1,13 @@
 package gitsync
 
 import (
+	"bytes"
 	"crypto/sha1"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/go-git/go-billy/v5/osfs"
@@ -36,39 +37,34 @@ func loadPack(indexPath string) (*pack, error) {
 	return &pack{path: strings.TrimSuffix(indexPath, ".idx") + ".pack", index: index}, nil
 }
 
-func (p *pack) open(deltaBases gitcache.Object) (*packfile.Packfile, error) {
+func (p *pack) load(offset int64, withContent bool, deltaBases gitcache.Object) (plumbing.EncodedObject, error) {
 	file, err := osfs.Default.Open(p.path)
 	if err != nil {
 		return nil, err
 	}
 	// With no file system, go-git reads objects at once instead of reopening the file later.
-	return packfile.NewPackfileWithCache(p.index, nil, file, deltaBases, 0), nil
+	objects := packfile.NewPackfileWithCache(p.index, nil, file, deltaBases, 0)
+	defer objects.Close()
+
+	if withContent {
+		return objects.GetByOffset(offset)
+	}
+	size, err := objects.GetSizeByOffset(offset)
+	object := new(plumbing.MemoryObject)
+	object.SetSize(size)
+	return object, err
 }
 
-func (p *pack) addWithPrefix(prefix string, found map[plumbing.Hash]bool) error {
-	if plumbing.IsHash(prefix) {
-		hash := plumbing.NewHash(prefix)
-		has, err := p.index.Contains(hash)
-		if has {
-			found[hash] = true
-		}
-		return err
+func (p *pack) addWithPrefix(prefix string, found map[plumbing.Hash]bool) {
+	// The index groups its hashes by their first byte, and an odd last digit fills no byte.
+	start, _ := hex.DecodeString(prefix)
+	group := p.index.FanoutMapping[start[0]]
+	if group < 0 {
+		return
 	}
-	entries, err := p.index.Entries()
-	if err != nil {
-		return err
-	}
-	defer entries.Close()
-
-	for {
-		entry, err := entries.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		if strings.HasPrefix(entry.Hash.String(), prefix) {
-			found[entry.Hash] = true
+	for name := range slices.Chunk(p.index.Names[group], sha1.Size) {
+		if bytes.HasPrefix(name, start) && strings.HasPrefix(hex.EncodeToString(name), prefix) {
+			found[plumbing.Hash(name)] = true
 		}
 	}
 }

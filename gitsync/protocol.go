@@ -52,22 +52,21 @@ type packRequest struct {
 	depth int
 }
 
-func (r packRequest) write(w io.Writer, refs *packp.AdvRefs) error {
+func (r packRequest) encode(refs *packp.AdvRefs) ([]byte, error) {
 	request := packp.NewUploadPackRequest()
 	request.Wants, request.Haves, request.Shallows, request.Depth = r.wants, r.haves, r.shallow, packp.DepthCommits(r.depth)
 	for _, wanted := range wantedCapabilities {
-		if !refs.Capabilities.Supports(wanted) {
-			continue
-		}
-		if err := request.Capabilities.Set(wanted); err != nil {
-			return err
+		if refs.Capabilities.Supports(wanted) {
+			_ = request.Capabilities.Set(wanted) // it fails only on an argument
 		}
 	}
-	return errors.Join(
-		request.UploadRequest.Encode(w),
-		request.UploadHaves.Encode(w, false),
-		pktline.NewEncoder(w).EncodeString("done\n"),
+	var encoded bytes.Buffer
+	err := errors.Join(
+		request.UploadRequest.Encode(&encoded),
+		request.UploadHaves.Encode(&encoded, false),
+		pktline.NewEncoder(&encoded).EncodeString("done\n"),
 	)
+	return encoded.Bytes(), err
 }
 
 // readResponse skips the acknowledgements. It returns the pack, and the commits

@@ -1,7 +1,6 @@
 package gitsync
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -17,8 +16,8 @@ import (
 )
 
 // A session is one conversation with git-upload-pack. It ends with its context,
-// whatever it is waiting for. go-git's own transports are not used because
-// their SSH handshake ignores the context.
+// whatever it is waiting for. go-git's SSH transport is not used because
+// its handshake ignores the context.
 type session interface {
 	// advertisement connects, and returns the stream that lists the refs.
 	advertisement(ctx context.Context) (io.Reader, error)
@@ -125,11 +124,11 @@ func (v *remoteView) download(wants []plumbing.Hash, depthOfRenewal int) error {
 	} else if v.refs.Capabilities.Supports(capability.Shallow) {
 		request.depth = depthOfRenewal
 	}
-	var encoded bytes.Buffer
-	if err := request.write(&encoded, v.refs); err != nil {
+	encoded, err := request.encode(v.refs)
+	if err != nil {
 		return err
 	}
-	response, err := v.session.exchange(v.ctx, encoded.Bytes())
+	response, err := v.session.exchange(v.ctx, encoded)
 	if err != nil {
 		return v.explain(err)
 	}

@@ -97,18 +97,13 @@ func Open(url string, options Options) (*Repository, error) {
 	if _, err := loadKeyring(options.TrustedKeys); err != nil {
 		return nil, err
 	}
-	origin, err := newOrigin(location, options)
-	if err != nil {
+	r := &Repository{location: location, options: options}
+	if location.scheme == "file" {
+		r.origin = &local{path: location.path, objects: newObjectStore(unreadableRepository)}
+	} else if r.origin, err = newRemote(location, options); err != nil {
 		return nil, fmt.Errorf("%s: %w", location, err)
 	}
-	return &Repository{location: location, options: options, origin: origin}, nil
-}
-
-func newOrigin(location location, options Options) (origin, error) {
-	if location.scheme == "file" {
-		return newLocal(location.path), nil
-	}
-	return newRemote(location, options)
+	return r, nil
 }
 
 // String returns the URL without its credentials.

@@ -112,7 +112,7 @@ func (s *Snapshot) HasTrailerSince(since, key, value string) (bool, error) {
 		}
 		return false
 	})
-	if err != nil || (!ancestor && !cutOff.IsZero() && !s.isLaterThan(cutOff)) {
+	if err != nil || (!ancestor && !cutOff.IsZero() && !s.Committed.After(cutOff)) {
 		return false, err
 	}
 	return s.history.search(s.hash, old, func(c *object.Commit) bool {
@@ -121,11 +121,6 @@ func (s *Snapshot) HasTrailerSince(since, key, value string) (bool, error) {
 		certainlyNew := c.Hash == s.hash || (ancestor && c.Committer.When.After(cutOff))
 		return certainlyNew && hasTrailer(c.Message, key, value) && s.keys.verify(c) == nil
 	})
-}
-
-func (s *Snapshot) isLaterThan(then time.Time) bool {
-	commit, err := s.history.commit(s.hash)
-	return err == nil && commit.Committer.When.After(then)
 }
 
 func hasTrailer(message, key, value string) bool {

@@ -94,13 +94,6 @@ func (i fileInfo) IsDir() bool        { return i.Mode().IsDir() }
 func (i fileInfo) ModTime() time.Time { return time.Time{} }
 func (i fileInfo) Sys() any           { return nil }
 
-func asFileInfo(info fileInfo, err error) (fs.FileInfo, error) {
-	if err != nil {
-		return nil, err
-	}
-	return info, nil
-}
-
 func modeOf(entry object.TreeEntry) fs.FileMode {
 	switch entry.Mode {
 	case filemode.Dir, filemode.Submodule:

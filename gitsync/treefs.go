@@ -75,13 +75,8 @@ func (t *treeFS) Open(name string) (fs.File, error) {
 	return &treeDirectory{files: t, path: name, info: info, unread: children}, nil
 }
 
-func (t *treeFS) Stat(name string) (fs.FileInfo, error) {
-	return asFileInfo(t.stat("stat", name, true))
-}
-
-func (t *treeFS) Lstat(name string) (fs.FileInfo, error) {
-	return asFileInfo(t.stat("lstat", name, false))
-}
+func (t *treeFS) Stat(name string) (fs.FileInfo, error)  { return t.stat("stat", name, true) }
+func (t *treeFS) Lstat(name string) (fs.FileInfo, error) { return t.stat("lstat", name, false) }
 
 func (t *treeFS) ReadLink(name string) (string, error) {
 	info, err := t.stat("readlink", name, false)
@@ -136,7 +131,8 @@ func (t *treeFS) walk(name string, followLast bool) (object.TreeEntry, error) {
 			continue
 		}
 		target, err := t.linkTarget(last)
-		switch links++; {
+		links++
+		switch {
 		case err != nil:
 			return t.root, err
 		case links > maxLinks:

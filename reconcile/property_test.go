@@ -104,9 +104,6 @@ func TestAnyTableReconcilesToAnyPlan(t *testing.T) {
 		if again := reconcile.Diff(desired, got.table(), owns); len(again) != 0 {
 			t.Fatalf("the next diff is %v", again)
 		}
-		if foreign := reconcile.Foreign(desired, observed, owns); len(foreign) != len(want)-len(desired) {
-			t.Fatalf("%d services are left alone, but these are listed as foreign: %v", len(want)-len(desired), foreign)
-		}
 	})
 }
 

@@ -21,7 +21,10 @@ import (
 // then what lowers it, then the deletions.
 func Diff(desired, observed render.Table, owns func(render.Frontend) bool) []Operation {
 	var plan phases
-	existing := byFrontend(observed)
+	existing := make(map[render.Frontend]*render.VirtualService, len(observed))
+	for i := range observed {
+		existing[observed[i].Frontend] = &observed[i]
+	}
 	// Operations are large, so a first load should not grow into its room.
 	plan.raise = make([]Operation, 0, max(0, rulesOf(desired)-rulesOf(observed)))
 	for _, want := range desired {
@@ -54,27 +57,6 @@ func rulesOf(table render.Table) (rules int) {
 		rules += 1 + len(table[i].Destinations)
 	}
 	return rules
-}
-
-// Foreign returns the observed services that are neither desired nor owned,
-// which Diff leaves alone.
-func Foreign(desired, observed render.Table, owns func(render.Frontend) bool) render.Table {
-	wanted := byFrontend(desired)
-	var foreign render.Table
-	for _, service := range observed {
-		if _, adopted := wanted[service.Frontend]; !adopted && !owns(service.Frontend) {
-			foreign = append(foreign, service)
-		}
-	}
-	return foreign
-}
-
-func byFrontend(table render.Table) map[render.Frontend]*render.VirtualService {
-	services := make(map[render.Frontend]*render.VirtualService, len(table))
-	for i := range table {
-		services[table[i].Frontend] = &table[i]
-	}
-	return services
 }
 
 type phases struct {

@@ -54,7 +54,7 @@ func otherUserOfForwarding(ctx context.Context, family topology.Family, others r
 		}
 	}
 	legacyTables, _ := os.ReadFile("/proc/net/ip_tables_names")
-	if found, _ := (firewall.Table{}).HasOthersNAT(ctx); found || slices.Contains(strings.Fields(string(legacyTables)), "nat") {
+	if found, _ := firewall.HasOthersNAT(ctx); found || slices.Contains(strings.Fields(string(legacyTables)), "nat") {
 		return "another program's NAT rules"
 	}
 	return ""

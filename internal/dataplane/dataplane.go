@@ -115,7 +115,8 @@ func (d *Dataplane) Update(ctx context.Context, update model.Update) (result mod
 
 	result.Failures, result.Warnings = slices.Clone(d.host.Failures), append(result.Warnings, d.host.Warnings...)
 	result.Fail(d.rules.err)
-	if result.NoIPVS = d.table.isAbsent(); result.NoIPVS && d.needs.has(balancing, "") {
+	result.NoIPVS = d.table.isAbsent()
+	if result.NoIPVS && d.needs.has(balancing, "") {
 		result.Fail(kernel.ErrNoIPVS)
 	}
 	result.NoSNAT, result.NoForwarding, result.AwaitsSave, result.Owned = d.rules.err != nil, d.host.NoForwarding, d.host.AwaitsSave, *d.owned

@@ -97,17 +97,17 @@ func (d *Dataplane) appendLocal(local []render.Frontend, frontend render.Fronten
 
 // applyRules reads the table only if something else may have changed it. It reports whether it put source NAT back.
 func (d *Dataplane) applyRules(ctx context.Context, resync bool, outcome *model.Outcome) (repaired bool) {
-	r, write := &d.rules, firewall.Table{}.Update
+	r, write := &d.rules, firewall.ApplyChanges
 	switch {
 	case r.set.IsEmpty() && !d.owned.Firewall:
 		r.err = nil
 		return false
 	case d.options.DryRun:
-		write = firewall.Table{}.Diff
+		write = firewall.Diff
 	case r.err != nil && !resync:
 		return false
 	case r.drifted:
-		write = firewall.Table{}.Apply
+		write = firewall.Apply
 	}
 	masquerades, wasDrifted := r.set.Masquerades(), r.drifted
 	done, err := write(ctx, &r.set)
@@ -135,7 +135,7 @@ func (d *Dataplane) RulesDrifted(ctx context.Context) bool {
 	if d.options.DryRun || r.err != nil || r.set.IsEmpty() || !r.watch.Changed() {
 		return false
 	}
-	due, err := firewall.Table{}.Diff(ctx, &r.set)
+	due, err := firewall.Diff(ctx, &r.set)
 	r.drifted = err != nil || due != firewall.Change{}
 	return r.drifted
 }

@@ -33,7 +33,8 @@ func (d *Dataplane) forgetStaleFlows(update model.Update, isDue bool, outcome *m
 	for _, service := range update.Services {
 		if path := pathOf(service); path != d.paths[service.Frontend] {
 			previous[service.Frontend], isDue = d.paths[service.Frontend], isDue || !isRestart
-			if d.paths[service.Frontend] = path; path == (flowPath{}) {
+			d.paths[service.Frontend] = path
+			if path == (flowPath{}) {
 				delete(d.paths, service.Frontend)
 			}
 		}

@@ -45,7 +45,8 @@ func (d *Dataplane) stopUnwantedSync(ctx context.Context, wanted []model.SyncDae
 			outcome.Changes = append(outcome.Changes, "stop "+daemon.String())
 		}
 	}
-	if d.host.Fail(err); err == nil && !d.options.DryRun {
+	d.host.Fail(err)
+	if err == nil && !d.options.DryRun {
 		d.owned.SyncDaemons = model.Without(d.owned.SyncDaemons, unwanted)
 	}
 }

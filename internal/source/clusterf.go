@@ -1,7 +1,6 @@
 package source
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/url"
@@ -13,12 +12,6 @@ const (
 	ignoreRoutes   = "routes=ignore"
 )
 
-// clusterfTree is a directory of clusterf's JSON files.
-type clusterfTree struct {
-	directory
-	ignoreRoutes bool
-}
-
 func parseClusterf(spec string) (source, error) {
 	path, option, hasOption := strings.Cut(strings.TrimPrefix(spec, clusterfPrefix), "?")
 	switch {
@@ -27,7 +20,7 @@ func parseClusterf(spec string) (source, error) {
 	case hasOption && option != ignoreRoutes:
 		return nil, fmt.Errorf("%s%s has no option %q: the only one is ?%s", clusterfPrefix, path, option, ignoreRoutes)
 	}
-	return &clusterfTree{directory{path: path}, hasOption}, nil
+	return &directory{path: path, clusterf: &Clusterf{Dir: path, IgnoreRoutes: hasOption}}, nil
 }
 
 // FromClusterfURL turns a value of clusterf's own --config-source into a spec.
@@ -46,22 +39,7 @@ func FromClusterfURL(text string) (string, error) {
 	return clusterfPrefix + path, nil
 }
 
-func (c *clusterfTree) String() string { return clusterfPrefix + c.path }
-
-func (c *clusterfTree) fetch(ctx context.Context) (Snapshot, error) {
-	return c.marked(c.directory.fetch(ctx))
-}
-
-func (c *clusterfTree) base(ctx context.Context, revision string) (Snapshot, error) {
-	return c.marked(c.directory.base(ctx, revision))
-}
-
-func (c *clusterfTree) marked(snapshot Snapshot, err error) (Snapshot, error) {
-	snapshot.Name, snapshot.Dir, snapshot.Clusterf = c.String(), "", &Clusterf{Dir: c.path, IgnoreRoutes: c.ignoreRoutes}
-	return snapshot, err
-}
-
 func holdsCUE(s source) bool {
-	_, isClusterf := s.(*clusterfTree)
-	return !isClusterf
+	d, isDirectory := s.(*directory)
+	return !isDirectory || d.clusterf == nil
 }

@@ -14,13 +14,19 @@ import (
 
 // A directory is opened anew on each fetch, so it can be swapped by a rename or a symbolic link.
 type directory struct {
-	path    string
-	inUse   *os.Root // behind the snapshot that the caller has
-	fetched *os.Root // behind one that it may never get
-	history *gitsync.Repository
+	path     string
+	clusterf *Clusterf // nil if it holds CUE
+	inUse    *os.Root  // behind the snapshot that the caller has
+	fetched  *os.Root  // behind one that it may never get
+	history  *gitsync.Repository
 }
 
-func (d *directory) String() string { return d.path }
+func (d *directory) String() string {
+	if d.clusterf != nil {
+		return clusterfPrefix + d.path
+	}
+	return d.path
+}
 
 func (d *directory) fetch(context.Context) (Snapshot, error) {
 	root, err := os.OpenRoot(d.path)
@@ -29,7 +35,11 @@ func (d *directory) fetch(context.Context) (Snapshot, error) {
 	}
 	closeRoot(d.fetched)
 	d.fetched = root
-	return Snapshot{Name: d.path, Dir: d.path, FS: root.FS()}, nil
+	snapshot := Snapshot{Name: d.String(), FS: root.FS(), Clusterf: d.clusterf}
+	if d.clusterf == nil {
+		snapshot.Dir = d.path
+	}
+	return snapshot, nil
 }
 
 func (d *directory) unreadable(err error) error {
@@ -73,7 +83,9 @@ func (d *directory) base(ctx context.Context, revision string) (Snapshot, error)
 	if err != nil {
 		return Snapshot{}, err
 	}
-	return fromGit(d.path, commit), nil
+	snapshot := fromGit(d.String(), commit)
+	snapshot.Clusterf = d.clusterf
+	return snapshot, nil
 }
 
 // locationInGit returns the directory's place in the enclosing work tree, as a file:// URL.

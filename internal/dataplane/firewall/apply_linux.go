@@ -26,18 +26,19 @@ func (e elements) add(entry entry) { e[entry.setName()] = append(e[entry.setName
 // the table, and succeeds on a kernel without nftables.
 //
 // A masqueraded connection outlives its pair and a rebuild, but not the last pair.
-func (t Table) Apply(ctx context.Context, rules *Set) (Change, error) {
-	change, err := t.reconcile(ctx, rules, true)
-	if rules.written, rules.changed = nil, nil; err == nil {
+func Apply(ctx context.Context, rules *Set) (Change, error) {
+	change, err := reconcile(ctx, rules, true)
+	rules.written, rules.changed = nil, nil
+	if err == nil {
 		rules.written = new(rules.shape())
 	}
 	return change, err
 }
 
-// Update is Apply for a table that nothing else has changed. It writes only what has changed in the set.
-func (t Table) Update(ctx context.Context, rules *Set) (Change, error) {
+// ApplyChanges is Apply for a table that nothing else has changed. It writes only what has changed in the set.
+func ApplyChanges(ctx context.Context, rules *Set) (Change, error) {
 	if rules.written == nil || *rules.written != rules.shape() {
-		return t.Apply(ctx, rules)
+		return Apply(ctx, rules)
 	}
 	if len(rules.changed) == 0 {
 		return Change{}, nil
@@ -51,21 +52,21 @@ func (t Table) Update(ctx context.Context, rules *Set) (Change, error) {
 		}
 	}
 	change := l.change(observed{exists: !rules.IsEmpty(), intact: true}, added, removed)
-	if change.Action != "" && withConnection(ctx, t.NamespacePath, func(conn *nftables.Conn) error { return l.write(conn, Update, added, removed) }) != nil {
-		return t.Apply(ctx, rules)
+	if change.Action != "" && withConnection(ctx, func(conn *nftables.Conn) error { return l.write(conn, Update, added, removed) }) != nil {
+		return Apply(ctx, rules)
 	}
 	rules.changed = nil
 	return change, nil
 }
 
 // Diff returns what Apply would change.
-func (t Table) Diff(ctx context.Context, rules *Set) (Change, error) {
-	return t.reconcile(ctx, rules, false)
+func Diff(ctx context.Context, rules *Set) (Change, error) {
+	return reconcile(ctx, rules, false)
 }
 
 // HasOthersNAT reports whether some other table translates addresses.
-func (t Table) HasOthersNAT(ctx context.Context) (found bool, err error) {
-	err = withConnection(ctx, t.NamespacePath, func(conn *nftables.Conn) error {
+func HasOthersNAT(ctx context.Context) (found bool, err error) {
+	err = withConnection(ctx, func(conn *nftables.Conn) error {
 		chains, err := conn.ListChains()
 		found = slices.ContainsFunc(chains, func(c *nftables.Chain) bool { return c.Type == nftables.ChainTypeNAT && c.Table.Name != tableName })
 		return err
@@ -73,9 +74,9 @@ func (t Table) HasOthersNAT(ctx context.Context) (found bool, err error) {
 	return found, err
 }
 
-func (t Table) reconcile(ctx context.Context, rules *Set, write bool) (Change, error) {
+func reconcile(ctx context.Context, rules *Set, write bool) (Change, error) {
 	var change Change
-	err := withConnection(ctx, t.NamespacePath, func(conn *nftables.Conn) error {
+	err := withConnection(ctx, func(conn *nftables.Conn) error {
 		l, added, removed := newLayout(rules.shape()), elements{}, elements{}
 		state, err := l.read(conn)
 		if err != nil {

@@ -3,8 +3,6 @@ package firewall
 import (
 	"context"
 	"errors"
-	"fmt"
-	"os"
 	"time"
 
 	"github.com/google/nftables"
@@ -20,25 +18,16 @@ const (
 )
 
 // withConnection calls use with a socket of its own, which fails once ctx ends.
-func withConnection(ctx context.Context, namespacePath string, use func(*nftables.Conn) error) error {
+func withConnection(ctx context.Context, use func(*nftables.Conn) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, longestCall)
 	defer cancel()
-	options := []nftables.ConnOption{nftables.AsLasting(), nftables.WithSockOptions(func(socket *netlink.Conn) error {
+	conn, err := nftables.New(nftables.AsLasting(), nftables.WithSockOptions(func(socket *netlink.Conn) error {
 		context.AfterFunc(ctx, func() { socket.Close() })
 		return errors.Join(socket.SetWriteBuffer(socketBuffer), socket.SetReadBuffer(socketBuffer))
-	})}
-	if namespacePath != "" {
-		namespace, err := os.Open(namespacePath)
-		if err != nil {
-			return fmt.Errorf("open a network namespace: %w", err)
-		}
-		defer namespace.Close()
-		options = append(options, nftables.WithNetNSFd(int(namespace.Fd())))
-	}
-	conn, err := nftables.New(options...)
+	}))
 	if err != nil {
 		return err
 	}

@@ -1,7 +1,7 @@
 // Package firewall keeps the agent's packet rules. It owns the nftables table
-// "inet vipsmith" and conntrack label 113, and nothing else. A packet must pass
-// every table, so its rules can drop what another firewall lets in, but cannot
-// let in what that one drops.
+// "inet vipsmith" and conntrack label 113 in the current namespace, and nothing else.
+// A packet must pass every table, so its rules can drop what another firewall lets
+// in, but cannot let in what that one drops.
 package firewall
 
 import (
@@ -77,24 +77,13 @@ type Change struct {
 }
 
 func (c Change) String() string {
-	switch c.Action {
-	case "":
-		return "no change"
-	case Delete:
+	if c.Action == Delete {
 		return "delete nftables table " + tableName
-	default:
-		return fmt.Sprintf("%s nftables table %s: %d entries added, %d removed", c.Action, tableName, c.Added, c.Removed)
 	}
+	return fmt.Sprintf("%s nftables table %s: %d entries added, %d removed", c.Action, tableName, c.Added, c.Removed)
 }
 
 const tableName = "vipsmith"
-
-// Table is our nftables table in one network namespace. It keeps no state, and
-// holds nothing open between calls.
-type Table struct {
-	// NamespacePath is empty for the current namespace.
-	NamespacePath string
-}
 
 // Flow is a UDP flow that conntrack knows.
 type Flow struct {

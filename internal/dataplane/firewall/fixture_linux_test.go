@@ -3,6 +3,7 @@
 package firewall_test
 
 import (
+	"context"
 	"net/netip"
 	"testing"
 
@@ -43,19 +44,27 @@ func setOf(rules firewall.Rules) *firewall.Set {
 	return set
 }
 
+// inside calls a function of the package in a host's namespace.
+func inside(ctx context.Context, host *lab.Host, call func(context.Context, *firewall.Set) (firewall.Change, error), set *firewall.Set) (change firewall.Change, err error) {
+	err = host.Do(func() error {
+		change, err = call(ctx, set)
+		return err
+	})
+	return change, err
+}
+
 // apply checks that Diff foretells Apply, and finds nothing after it.
 func apply(t *testing.T, host *lab.Host, rules firewall.Rules) firewall.Change {
 	t.Helper()
-	table := firewall.Table{NamespacePath: host.Path()}
-	foretold, err := table.Diff(t.Context(), setOf(rules))
+	foretold, err := inside(t.Context(), host, firewall.Diff, setOf(rules))
 	if err != nil {
 		t.Fatal(err)
 	}
-	change, err := table.Apply(t.Context(), setOf(rules))
+	change, err := inside(t.Context(), host, firewall.Apply, setOf(rules))
 	if err != nil || change != foretold {
 		t.Fatalf("Apply gives %q (%v), after Diff gave %q", change, err, foretold)
 	}
-	if left, err := table.Diff(t.Context(), setOf(rules)); err != nil || left != (firewall.Change{}) {
+	if left, err := inside(t.Context(), host, firewall.Diff, setOf(rules)); err != nil || left != (firewall.Change{}) {
 		t.Fatalf("the next diff is %q (%v)", left, err)
 	}
 	return change

@@ -166,10 +166,9 @@ func TestBadCallsChangeNothing(t *testing.T) {
 	t.Parallel()
 	host := newHost(t)
 	apply(t, host, masquerading(somePairs))
-	table := firewall.Table{NamespacePath: host.Path()}
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := table.Apply(cancelled, &firewall.Set{}); !errors.Is(err, context.Canceled) {
+	if _, err := inside(cancelled, host, firewall.Apply, &firewall.Set{}); !errors.Is(err, context.Canceled) {
 		t.Errorf("once cancelled: %v", err)
 	}
 	if got := apply(t, host, masquerading(somePairs)); got != (firewall.Change{}) {
@@ -179,7 +178,7 @@ func TestBadCallsChangeNothing(t *testing.T) {
 
 func TestAnUpdateWritesOnlyWhatHasChanged(t *testing.T) {
 	t.Parallel()
-	table, set := firewall.Table{NamespacePath: newHost(t).Path()}, setOf(masquerading(somePairs[:1]))
+	host, set := newHost(t), setOf(masquerading(somePairs[:1]))
 	for i, step := range []struct {
 		rules firewall.Rules
 		times int32
@@ -193,8 +192,8 @@ func TestAnUpdateWritesOnlyWhatHasChanged(t *testing.T) {
 		{firewall.Rules{Closed: everyRule.Closed}, 1, firewall.Change{Action: firewall.Rebuild, Added: 4}},
 	} {
 		set.Add(step.rules, step.times)
-		got, err := table.Update(t.Context(), set)
-		if left, _ := table.Diff(t.Context(), set); err != nil || got != step.want || left != (firewall.Change{}) {
+		got, err := inside(t.Context(), host, firewall.ApplyChanges, set)
+		if left, _ := inside(t.Context(), host, firewall.Diff, set); err != nil || got != step.want || left != (firewall.Change{}) {
 			t.Fatalf("step %d gives %q (%v), and leaves %q; want %q", i, got, err, left, step.want)
 		}
 	}

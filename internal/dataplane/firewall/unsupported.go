@@ -17,9 +17,9 @@ func (*Watch) Changed() bool { return false }
 func (*Watch) Expect()       {}
 func (*Watch) Close()        {}
 
-func (Table) Apply(context.Context, *Set) (Change, error)  { return Change{}, errNotLinux }
-func (Table) Update(context.Context, *Set) (Change, error) { return Change{}, errNotLinux }
-func (Table) Diff(context.Context, *Set) (Change, error)   { return Change{}, errNotLinux }
-func (Table) HasOthersNAT(context.Context) (bool, error)   { return false, errNotLinux }
+func Apply(context.Context, *Set) (Change, error)        { return Change{}, errNotLinux }
+func ApplyChanges(context.Context, *Set) (Change, error) { return Change{}, errNotLinux }
+func Diff(context.Context, *Set) (Change, error)         { return Change{}, errNotLinux }
+func HasOthersNAT(context.Context) (bool, error)         { return false, errNotLinux }
 
 func ForgetFlows(func(Flow) bool) (uint, error) { return 0, errNotLinux }

@@ -20,7 +20,7 @@ func (v *IPVS) Apply(ctx context.Context, operations []reconcile.Operation) erro
 	preloadSchedulers(ctx, operations)
 	outcomes := make([]error, len(operations))
 	done := 0
-	err := v.turn.during(ctx, func() error {
+	err := v.lock.do(ctx, func() error {
 		for done < len(operations) && ctx.Err() == nil {
 			end := min(done+v.socket.batchSize, len(operations))
 			v.applyBatch(operations[done:end], outcomes[done:end])

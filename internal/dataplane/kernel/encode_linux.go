@@ -101,7 +101,8 @@ func encodeOperation(family uint16, operation reconcile.Operation) (*nl.NetlinkR
 		return nil, err
 	}
 	request := genericRequest(family, command, 0)
-	if request.AddRawData(service.Serialize()); destination != nil {
+	request.AddRawData(service.Serialize())
+	if destination != nil {
 		request.AddRawData(destination.Serialize())
 	}
 	return request, nil
@@ -166,17 +167,17 @@ func encodeScheduling(service *nest, scheduling render.Scheduling, family topolo
 // encodeNetmask gives IPv4 a mask and IPv6 a prefix length, which the kernel
 // demands even of a service that is not persistent.
 func encodeNetmask(persistence render.Persistence, family topology.Family) ([]byte, error) {
-	shortest, longest := uint8(0), uint8(32)
+	minLength, maxLength := uint8(0), uint8(32)
 	if family == topology.IPv6 {
-		shortest, longest = 1, 128
+		minLength, maxLength = 1, 128
 	}
 	length := persistence.PrefixLength
 	if persistence == (render.Persistence{}) {
-		length = longest
+		length = maxLength
 	}
 	switch {
-	case length < shortest || length > longest:
-		return nil, fmt.Errorf("an %s persistence prefix has %d to %d bits", family, shortest, longest)
+	case length < minLength || length > maxLength:
+		return nil, fmt.Errorf("an %s persistence prefix has %d to %d bits", family, minLength, maxLength)
 	case family == topology.IPv6:
 		return nl.Uint32Attr(uint32(length)), nil
 	case persistence.Netmask.Is4():

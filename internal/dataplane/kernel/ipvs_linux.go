@@ -12,7 +12,7 @@ import (
 // IPVS is the IPVS table of one network namespace. Its calls take turns, so a
 // read never sees half of an Apply.
 type IPVS struct {
-	turn turn
+	lock lock
 	// namespacePath is for moby/ipvs, which opens a socket of its own.
 	namespacePath string
 	family        uint16
@@ -30,7 +30,7 @@ func Open(namespacePath string) (*IPVS, error) {
 		return nil, err
 	}
 	defer target.Close()
-	v := &IPVS{turn: newTurn(), namespacePath: namespacePath}
+	v := &IPVS{lock: make(lock, 1), namespacePath: namespacePath}
 	if v.socket, err = openSocket(target, unix.NETLINK_GENERIC, largestPage); err != nil {
 		return nil, err
 	}
@@ -38,15 +38,15 @@ func Open(namespacePath string) (*IPVS, error) {
 		v.socket.close()
 		return nil, err
 	}
-	if err := v.greet(); err != nil {
+	if err := v.handshake(); err != nil {
 		return nil, errors.Join(err, v.Close())
 	}
 	return v, nil
 }
 
-// greet looks IPVS up, which anyone may do, and then asks for its version,
+// handshake looks IPVS up, which anyone may do, and then asks for its version,
 // which takes the same privilege as a write.
-func (v *IPVS) greet() error {
+func (v *IPVS) handshake() error {
 	name := nl.NewRtAttr(unix.CTRL_ATTR_FAMILY_NAME, nl.ZeroTerminated("IPVS"))
 	replies, err := v.socket.query(genericRequest(unix.GENL_ID_CTRL, unix.CTRL_CMD_GETFAMILY, 0, name))
 	if errors.Is(err, unix.ENOENT) {
@@ -70,7 +70,7 @@ func (v *IPVS) greet() error {
 
 // Close waits for the call in progress. It leaves the table as it is.
 func (v *IPVS) Close() error {
-	return v.turn.during(context.Background(), func() error {
+	return v.lock.do(context.Background(), func() error {
 		v.socket.close()
 		v.crossCheck.close()
 		return nil

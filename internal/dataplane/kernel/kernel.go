@@ -16,7 +16,7 @@ package kernel
 import (
 	"errors"
 	"fmt"
-	"strings"
+	"net/netip"
 	"time"
 
 	"github.com/hashicorp/go-multierror"
@@ -38,26 +38,19 @@ var (
 
 // Failure is one operation that did not succeed.
 type Failure struct { //nolint:errname // callers list these, and never match on the type
+	error
 	// Index is the operation's position in the list that was applied.
-	Index     int
-	Operation fmt.Stringer
-	Err       error
+	Index int
 }
 
-func (f *Failure) Error() string { return fmt.Sprintf("%s: %v", f.Operation, f.Err) }
-
-func (f *Failure) Unwrap() error { return f.Err }
+func (f *Failure) Unwrap() error { return f.error }
 
 // Failures lists, in order, the failed operations behind an error from
 // IPVS.Apply or Network.Apply. Every other operation succeeded.
-func Failures(err error) []*Failure {
-	var all *multierror.Error
-	if !errors.As(err, &all) {
-		return nil
-	}
-	var failures []*Failure
-	for _, one := range all.Errors {
-		if failure := (*Failure)(nil); errors.As(one, &failure) {
+func Failures(err error) (failures []*Failure) {
+	all, _ := errors.AsType[*multierror.Error](err)
+	for _, one := range all.WrappedErrors() {
+		if failure, ok := errors.AsType[*Failure](one); ok {
 			failures = append(failures, failure)
 		}
 	}
@@ -66,17 +59,10 @@ func Failures(err error) []*Failure {
 
 // collectFailures joins the outcomes that are errors, each with its operation.
 func collectFailures[O fmt.Stringer](operations []O, outcomes []error) error {
-	all := &multierror.Error{ErrorFormat: func(failures []error) string {
-		var text strings.Builder
-		fmt.Fprintf(&text, "%d of %d operations failed:", len(failures), len(operations))
-		for _, failure := range failures {
-			fmt.Fprintf(&text, "\n\t%v", failure)
-		}
-		return text.String()
-	}}
+	var all *multierror.Error
 	for i, err := range outcomes {
 		if err != nil {
-			all = multierror.Append(all, &Failure{Index: i, Operation: operations[i], Err: err})
+			all = multierror.Append(all, &Failure{fmt.Errorf("%s: %w", operations[i], err), i})
 		}
 	}
 	return all.ErrorOrNil()
@@ -87,4 +73,19 @@ func collectFailures[O fmt.Stringer](operations []O, outcomes []error) error {
 type Timeouts struct {
 	// TCP is for an established connection, and TCPFin for a half-closed one.
 	TCP, TCPFin, UDP time.Duration
+}
+
+// InterfaceAddress is an address that the host holds.
+type InterfaceAddress struct {
+	// Prefix has the address itself, and the length of its subnet.
+	Prefix    netip.Prefix
+	Interface string
+	// Primary says that it is the first of its family on a real link.
+	Primary bool
+}
+
+// Route is a prefix, and an interface that leads to it.
+type Route struct {
+	Prefix    netip.Prefix
+	Interface string
 }

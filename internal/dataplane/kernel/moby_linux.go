@@ -15,7 +15,7 @@ import (
 )
 
 func (v *IPVS) withMoby(ctx context.Context, use func(*ipvs.Handle) error) error {
-	return v.turn.during(ctx, func() error {
+	return v.lock.do(ctx, func() error {
 		handle, err := ipvs.New(v.namespacePath)
 		if err != nil {
 			return err

@@ -19,7 +19,7 @@ import (
 
 // Network is the addresses and sysctls of one network namespace.
 type Network struct {
-	turn      turn
+	lock      lock
 	namespace netns.NsHandle
 	links     *netlink.Handle // nil once closed
 	socket    *socket
@@ -32,7 +32,7 @@ func OpenNetwork(namespacePath string) (*Network, error) {
 	if err != nil {
 		return nil, err
 	}
-	network := &Network{turn: newTurn(), namespace: target}
+	network := &Network{lock: make(lock, 1), namespace: target}
 	if network.socket, err = openSocket(target, unix.NETLINK_ROUTE, largestPage); err != nil {
 		return nil, errors.Join(err, network.Close())
 	}
@@ -47,7 +47,7 @@ func OpenNetwork(namespacePath string) (*Network, error) {
 
 // Close waits for the call in progress. It leaves the addresses as they are.
 func (n *Network) Close() error {
-	return n.turn.during(context.Background(), func() error {
+	return n.lock.do(context.Background(), func() error {
 		if n.socket != nil {
 			n.socket.close()
 		}
@@ -65,7 +65,7 @@ func (n *Network) Close() error {
 // whileOpen runs f in turn. The guard matters: a closed netlink.Handle would
 // carry on in the current namespace.
 func (n *Network) whileOpen(ctx context.Context, f func() error) error {
-	return n.turn.during(ctx, func() error {
+	return n.lock.do(ctx, func() error {
 		if n.links == nil {
 			return net.ErrClosed
 		}

@@ -57,7 +57,7 @@ func (v *IPVS) Stats(ctx context.Context, only ...render.Frontend) ([]model.Serv
 }
 
 func (v *IPVS) read(ctx context.Context, only []render.Frontend, visit func(service *attributes, destinations []*attributes)) error {
-	return v.turn.during(ctx, func() error {
+	return v.lock.do(ctx, func() error {
 		services, err := v.readServices(ctx, only)
 		if err != nil {
 			return err

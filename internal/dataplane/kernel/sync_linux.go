@@ -15,7 +15,7 @@ import (
 
 // SyncDaemons lists the running sync daemons, whoever started them, master first.
 func (v *IPVS) SyncDaemons(ctx context.Context) (daemons []model.SyncDaemon, err error) {
-	err = v.turn.during(ctx, func() error {
+	err = v.lock.do(ctx, func() error {
 		daemons, err = v.readSyncDaemons()
 		return err
 	})
@@ -30,7 +30,7 @@ func (v *IPVS) SyncDaemons(ctx context.Context) (daemons []model.SyncDaemon, err
 // is ErrCrossFamilySync while any destination is of the other family.
 func (v *IPVS) StartSync(ctx context.Context, daemon model.SyncDaemon) error {
 	daemon = daemon.WithDefaults()
-	err := v.turn.during(ctx, func() error {
+	err := v.lock.do(ctx, func() error {
 		attribute, err := encodeSyncDaemon(daemon)
 		if err != nil {
 			return err
@@ -58,7 +58,7 @@ func (v *IPVS) StartSync(ctx context.Context, daemon model.SyncDaemon) error {
 // StopSync stops the sync daemon of that state, if there is one. The
 // connections that it took in stay.
 func (v *IPVS) StopSync(ctx context.Context, state model.SyncState) error {
-	err := v.turn.during(ctx, func() error {
+	err := v.lock.do(ctx, func() error {
 		attribute, err := encodeSyncState(state)
 		if err != nil {
 			return err

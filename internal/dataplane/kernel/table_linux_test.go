@@ -81,6 +81,13 @@ func TestEachFieldChangesWithOneEditInPlace(t *testing.T) {
 	}
 }
 
+// leftAlone returns the observed services that are neither desired nor owned.
+func leftAlone(desired, observed render.Table, owns func(render.Frontend) bool) render.Table {
+	return slices.DeleteFunc(slices.Clone(observed), func(have render.VirtualService) bool {
+		return owns(have.Frontend) || slices.ContainsFunc(desired, func(want render.VirtualService) bool { return want.Frontend == have.Frontend })
+	})
+}
+
 func TestRandomTablesReconcileToRandomPlans(t *testing.T) {
 	t.Parallel()
 	g := newGateway(t)
@@ -96,7 +103,7 @@ func TestRandomTablesReconcileToRandomPlans(t *testing.T) {
 
 		owns := tablegen.Owned(r, before)
 		step(plan, owns)
-		want := slices.Concat(plan, reconcile.Foreign(plan, before, owns))
+		want := slices.Concat(plan, leftAlone(plan, before, owns))
 		slices.SortFunc(want, func(a, b render.VirtualService) int { return a.Frontend.Compare(b.Frontend) })
 		expectTable(r, want, g.read())
 	})
@@ -151,7 +158,7 @@ func TestForeignServicesReadBackAndSurvive(t *testing.T) {
 	owns := func(frontend render.Frontend) bool { return frontend == ours.Frontend }
 	for _, desired := range []render.Table{{ours}, nil} {
 		must(t, g.Apply(t.Context(), reconcile.Diff(desired, g.read(), owns)))
-		expectTable(t, foreign, reconcile.Foreign(desired, g.read(), owns))
+		expectTable(t, foreign, leftAlone(desired, g.read(), owns))
 	}
 	expectTable(t, foreign, g.read())
 }

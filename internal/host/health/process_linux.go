@@ -29,7 +29,8 @@ func runAndKill(ctx context.Context, command *exec.Cmd) error {
 		defer programs.forget(command.Process.Pid)
 		killGroupAtHangup(lifeline, command.Process.Pid)
 	}
-	if _ = lifeline.Close(); err != nil {
+	_ = lifeline.Close()
+	if err != nil {
 		return err
 	}
 	pid, exited := command.Process.Pid, make(chan struct{})

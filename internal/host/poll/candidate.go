@@ -71,7 +71,8 @@ func (p *Poller[T]) compile(ctx context.Context, snapshots []source.Snapshot, as
 	if err != nil {
 		return nil, err
 	}
-	if revision.Digest = sources.Digest(); reusable && revision.Digest == p.last.Revision.Digest {
+	revision.Digest = sources.Digest()
+	if reusable && revision.Digest == p.last.Revision.Digest {
 		return p.last.at(revision, snapshots), nil
 	}
 

@@ -91,10 +91,12 @@ func (p *Poller[T]) Run(ctx context.Context, deliver func(context.Context, Resul
 		if ctx.Err() != nil {
 			return
 		}
-		if deliver(ctx, result); waiting != nil {
+		deliver(ctx, result)
+		if waiting != nil {
 			close(waiting)
 		}
-		if failures++; result.Err == nil {
+		failures++
+		if result.Err == nil {
 			failures = 0
 		}
 		waiting, asked = nil, true

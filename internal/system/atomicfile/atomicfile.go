@@ -37,11 +37,7 @@ func Write(path string, content []byte, mode fs.FileMode) error {
 		return named(path, err)
 	}
 	_, err = file.Write(content)
-	for _, later := range []error{file.Chmod(mode), file.Sync(), file.Close()} {
-		if err == nil {
-			err = later
-		}
-	}
+	err = cmp.Or(err, file.Chmod(mode), file.Sync(), file.Close())
 	if err == nil {
 		err = os.Rename(file.Name(), path)
 	}

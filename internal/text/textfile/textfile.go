@@ -23,11 +23,7 @@ func Plain(data []byte) string {
 
 // PEM is Plain without the indentation that a block gets in YAML or in a mail.
 func PEM(data []byte) []byte {
-	var text strings.Builder
-	for _, line := range Lines(data) {
-		text.WriteString(line + "\n")
-	}
-	return []byte(text.String())
+	return []byte(strings.Join(Lines(data), "\n") + "\n")
 }
 
 // Lines returns all lines of Plain, each without the space around it.

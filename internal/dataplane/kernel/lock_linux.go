@@ -11,33 +11,22 @@ const longestWait = 5 * time.Minute
 
 var errStuck = errors.New("an earlier netlink call has not returned: look for a hung task in the kernel's log")
 
-// turn is a mutex whose waiters can give up. The kernel does its work inside
+// lock is a mutex whose waiters can give up. The kernel does its work inside
 // the system call that sends a request, where no deadline can interrupt it.
-type turn chan struct{}
+type lock chan struct{}
 
-func newTurn() turn { return make(turn, 1) }
-
-func (t turn) take(ctx context.Context) error {
+// do runs f with the lock held.
+func (l lock) do(ctx context.Context, f func() error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	select {
-	case t <- struct{}{}:
-		return nil
+	case l <- struct{}{}:
+		defer func() { <-l }()
+		return f()
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-time.After(longestWait):
 		return errStuck
 	}
-}
-
-func (t turn) release() { <-t }
-
-// during runs f while no one else has the turn.
-func (t turn) during(ctx context.Context, f func() error) error {
-	if err := t.take(ctx); err != nil {
-		return err
-	}
-	defer t.release()
-	return f()
 }
