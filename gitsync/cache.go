@@ -243,5 +243,5 @@ func cacheError(err error) error {
 	if err == nil {
 		return nil
 	}
-	return errorOf(errNeedsPerson, "cannot write the git cache (%v): check its permissions and the free space", err)
+	return errorOf(errPermanent, "cannot write the git cache (%v): check its permissions and the free space", err)
 }

@@ -83,7 +83,7 @@ func TestDamageUnderASnapshotIsNotAnAbsentFile(t *testing.T) {
 	must(t, os.RemoveAll(f.options.CacheDir))
 
 	_, err := fs.ReadFile(snapshot.FS, "file")
-	wantPassing(t, err, "cache is damaged")
+	wantTransient(t, err, "cache is damaged")
 	if errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("%v reads as a deleted file", err)
 	}
@@ -96,7 +96,7 @@ func TestUnwritableCacheIsNotBlamedOnTheServer(t *testing.T) {
 	f := newFixture(t, overHTTP)
 	f.options.CacheDir = gittest.TempFile(t, "in the way")
 	repository := f.open("")
-	wantLasting(t, fetchError(t, repository), "cannot write the git cache")
+	wantPermanent(t, fetchError(t, repository), "cannot write the git cache")
 	must(t, os.Remove(f.options.CacheDir))
 	wantFetch(t, repository, f.first, "first")
 }

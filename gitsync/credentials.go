@@ -21,7 +21,7 @@ const (
 	// GitHub's app tokens need this name. Its other tokens, and GitLab's access tokens, take any.
 	defaultTokenUser = "x-access-token"
 	// A user name this long may be a token, with a dummy password beside it.
-	shortestToken = 16
+	minTokenLength = 16
 )
 
 // credentials are for HTTP basic authentication. The zero value sends none.
@@ -147,7 +147,7 @@ func (c credentials) spellings() []string {
 		return nil
 	}
 	secrets := []string{cmp.Or(c.password, c.user)}
-	if len(c.user) >= shortestToken {
+	if len(c.user) >= minTokenLength {
 		secrets = append(secrets, c.user)
 	}
 	spellings := []string{base64.RawStdEncoding.EncodeToString([]byte(c.user + ":" + c.password))}

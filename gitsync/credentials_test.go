@@ -30,7 +30,7 @@ func TestATokenGoesOnlyToItsOwnServer(t *testing.T) {
 			if sent := <-got; sent != want[i] {
 				t.Errorf("with %q, source %d gets %q, want %q", file, i, sent, want[i])
 			} else if sent == ":" {
-				wantLasting(t, err, "the token is for another server")
+				wantPermanent(t, err, "the token is for another server")
 			}
 		}
 	}
@@ -40,10 +40,10 @@ func TestPlainHTTPNeedsSignaturesOrConsent(t *testing.T) {
 	t.Parallel()
 	const url = "http://git.invalid/lb.git"
 	_, err := Open(url, Options{})
-	wantLasting(t, err, "anyone on the path")
+	wantPermanent(t, err, "anyone on the path")
 	open(t, url, Options{InsecureHTTP: true})
 	open(t, url, Options{TrustedKeys: []string{sshKeygen(t, "ed25519", "") + ".pub"}})
 
 	redirecting := mockServer(t, func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, url, http.StatusFound) })
-	wantLasting(t, fetchError(t, open(t, redirecting, Options{})), "anyone on the path")
+	wantPermanent(t, fetchError(t, open(t, redirecting, Options{})), "anyone on the path")
 }

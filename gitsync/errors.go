@@ -13,7 +13,7 @@ var (
 	// Every other error needs a person.
 	ErrUnavailable = errors.New("temporarily unavailable")
 	// ErrUnreadable marks an object that a local repository lacks, or cannot give. That says nothing of the commit.
-	ErrUnreadable = fmt.Errorf("unreadable object: %w", errNeedsPerson)
+	ErrUnreadable = fmt.Errorf("unreadable object: %w", errPermanent)
 	// ErrNoCommits means that HEAD names no commit, as in a new repository.
 	ErrNoCommits = errors.New("no commits")
 	// ErrNoSubdirectory means that the commit lacks the URL's subdirectory.
@@ -21,9 +21,9 @@ var (
 )
 
 var (
-	errNeedsPerson  = errors.New("needs a person")
+	errPermanent    = errors.New("needs a person")
 	errDamagedCache = fmt.Errorf("damaged cache: %w", ErrUnavailable)
-	errSHA256       = errorOf(errNeedsPerson, "this is a SHA-256 repository, which is not supported: use one made with --object-format=sha1")
+	errSHA256       = errorOf(errPermanent, "this is a SHA-256 repository, which is not supported: use one made with --object-format=sha1")
 )
 
 // An UntrustedError reports a commit that no trusted key signed.

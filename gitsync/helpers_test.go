@@ -124,15 +124,15 @@ func fetchError(t *testing.T, repository *Repository) error {
 	return err
 }
 
-// wantLasting checks for an error that needs a person.
-func wantLasting(t *testing.T, err error, text string) {
+// wantPermanent checks for an error that needs a person.
+func wantPermanent(t *testing.T, err error, text string) {
 	t.Helper()
 	if err == nil || errors.Is(err, ErrUnavailable) || !strings.Contains(err.Error(), text) {
 		t.Errorf("got %v, want a lasting error with %q", err, text)
 	}
 }
 
-func wantPassing(t *testing.T, err error, text string) {
+func wantTransient(t *testing.T, err error, text string) {
 	t.Helper()
 	if !errors.Is(err, ErrUnavailable) || !strings.Contains(err.Error(), text) {
 		t.Errorf("got %v, want ErrUnavailable with %q", err, text)

@@ -21,7 +21,7 @@ import (
 const maxRedirects = 10
 
 // An httpSession speaks git's smart HTTP protocol. go-git's transport drops multi_ack, reads
-// replies without a limit, and words a redirect loop or a SHA-256 repository as a passing fault.
+// replies without a limit, and has no error type for a redirect loop or a SHA-256 repository.
 type httpSession struct {
 	location location
 	options  Options
@@ -35,7 +35,7 @@ type httpSession struct {
 
 func (s *httpSession) advertisement(ctx context.Context) (io.Reader, error) {
 	if err := s.configure(ctx); err != nil {
-		return nil, errorOf(errNeedsPerson, "%v", err)
+		return nil, errorOf(errPermanent, "%v", err)
 	}
 	return s.send(ctx, http.MethodGet, "/info/refs?service=git-upload-pack", nil, "application/x-git-upload-pack-advertisement")
 }
@@ -112,7 +112,7 @@ func (s *httpSession) send(ctx context.Context, method, path string, body []byte
 		return nil, s.explainStatus(response)
 	}
 	if !strings.HasPrefix(response.Header.Get("Content-Type"), contentType) {
-		return nil, errorOf(errNeedsPerson, "the reply is not from a smart HTTP git server: check the URL, and whether a login page is in the way")
+		return nil, errorOf(errPermanent, "the reply is not from a smart HTTP git server: check the URL, and whether a login page is in the way")
 	}
 	if method == http.MethodGet {
 		final := *response.Request.URL
@@ -125,12 +125,12 @@ func (s *httpSession) send(ctx context.Context, method, path string, body []byte
 func (s *httpSession) redirect(request *http.Request, via []*http.Request) error {
 	switch {
 	case len(via) >= maxRedirects || via[0].Method != http.MethodGet:
-		return errorOf(errNeedsPerson, "the server keeps redirecting: give the repository's final URL")
+		return errorOf(errPermanent, "the server keeps redirecting: give the repository's final URL")
 	case via[len(via)-1].URL.Scheme == "https" && request.URL.Scheme != "https":
-		return errorOf(errNeedsPerson, "the server redirects from https to %s: give the repository's final URL", request.URL.Scheme)
+		return errorOf(errPermanent, "the server redirects from https to %s: give the repository's final URL", request.URL.Scheme)
 	}
 	if err := checkIntegrity(request.URL.Scheme, request.URL.Hostname(), s.options); err != nil {
-		return errorOf(errNeedsPerson, "the server redirects to %s: %v", request.URL.Host, err)
+		return errorOf(errPermanent, "the server redirects to %s: %v", request.URL.Host, err)
 	}
 	request.URL.User = nil
 	request.Header.Del("Referer")
@@ -162,7 +162,7 @@ func (s *httpSession) explainStatus(response *http.Response) error {
 	case response.Request.Header.Get("Authorization") == "":
 		advice = fmt.Sprintf("credentials do not follow a redirect to %s, so give the repository's final URL", response.Request.URL.Host)
 	}
-	return errorOf(errNeedsPerson, "%s: %s", answer, advice)
+	return errorOf(errPermanent, "%s: %s", answer, advice)
 }
 
 func explainRequestError(err error) error {
@@ -170,10 +170,10 @@ func explainRequestError(err error) error {
 		err = withURL.Err
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return errorOf(errNeedsPerson, "%v: check the host name, and give the CA file that signed the certificate", err)
+		return errorOf(errPermanent, "%v: check the host name, and give the CA file that signed the certificate", err)
 	}
 	if errors.Is(err, http.ErrSchemeMismatch) {
-		return errorOf(errNeedsPerson, "the server does not speak https: check the URL's scheme and port")
+		return errorOf(errPermanent, "the server does not speak https: check the URL's scheme and port")
 	}
 	return err
 }

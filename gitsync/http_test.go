@@ -36,14 +36,14 @@ func TestTokenFileIsReadOnEachFetch(t *testing.T) {
 		"":        "is not a token file", "other\n" + testToken: ":2: this is not a token file",
 	} {
 		write(t, f.options.TokenFile, content)
-		wantLasting(t, fetchError(t, repository), want)
+		wantPermanent(t, fetchError(t, repository), want)
 	}
 	for _, content := range append(asSavedOnWindows(testToken+"\n"), testToken, "# comment\n"+testToken, "\n "+testToken+" \n\n") {
 		write(t, f.options.TokenFile, content)
 		wantFetch(t, repository, f.first, "first")
 	}
 	f.options.TokenFile = ""
-	wantLasting(t, fetchError(t, f.open("")), "give a token file")
+	wantPermanent(t, fetchError(t, f.open("")), "give a token file")
 }
 
 func TestCredentialsInTheURLStayOutOfTheCache(t *testing.T) {
@@ -71,10 +71,10 @@ func TestCertificateIsChecked(t *testing.T) {
 		gittest.TempFile(t, "text"): "holds no certificate", f.server.CAFile + ".absent": "cannot read the CA file",
 	} {
 		f.options.CAFile = file
-		wantLasting(t, fetchError(t, f.open("")), want)
+		wantPermanent(t, fetchError(t, f.open("")), want)
 	}
 	plain := f.StartHTTP(gittest.ServerOptions{}).URL
-	wantLasting(t, fetchError(t, open(t, strings.Replace(plain, "http", "https", 1), Options{})), "does not speak https")
+	wantPermanent(t, fetchError(t, open(t, strings.Replace(plain, "http", "https", 1), Options{})), "does not speak https")
 }
 
 func TestErrorsHideCredentialsThatTheServerRepeats(t *testing.T) {
@@ -130,7 +130,7 @@ func TestASecretGivenAsAPathIsNotShown(t *testing.T) {
 	forEach(t, remotes, func(t *testing.T, f *fixture) {
 		f.options.TokenFile, f.options.SSHKeyFile = testToken, testToken
 		err := fetchError(t, f.open(""))
-		wantLasting(t, err, "give the path of")
+		wantPermanent(t, err, "give the path of")
 		if strings.Contains(err.Error(), "s3cret") {
 			t.Errorf("%v shows the secret", err)
 		}
@@ -158,8 +158,8 @@ func TestCredentialsFollowARedirectOnlyOnTheSameServer(t *testing.T) {
 	}), "/topology.git")
 
 	wantFetch(t, open(t, front+"/renamed", f.options), f.first, "first")
-	wantLasting(t, fetchError(t, open(t, front+"/elsewhere", f.options)), "credentials do not follow a redirect")
-	wantLasting(t, fetchError(t, open(t, front+"/loop", f.options)), "keeps redirecting")
+	wantPermanent(t, fetchError(t, open(t, front+"/elsewhere", f.options)), "credentials do not follow a redirect")
+	wantPermanent(t, fetchError(t, open(t, front+"/loop", f.options)), "keeps redirecting")
 }
 
 func TestRepliesThatAreNotGit(t *testing.T) {
@@ -169,10 +169,10 @@ func TestRepliesThatAreNotGit(t *testing.T) {
 			http.Error(w, "<html>Sign in</html>", status)
 		}), Options{}))
 	}
-	wantLasting(t, answer(http.StatusOK), "login page")
-	wantLasting(t, answer(http.StatusNotFound), "404 not found")
-	wantPassing(t, answer(http.StatusTooManyRequests), "429")
-	wantPassing(t, answer(http.StatusServiceUnavailable), "503")
+	wantPermanent(t, answer(http.StatusOK), "login page")
+	wantPermanent(t, answer(http.StatusNotFound), "404 not found")
+	wantTransient(t, answer(http.StatusTooManyRequests), "429")
+	wantTransient(t, answer(http.StatusServiceUnavailable), "503")
 }
 
 func TestCutListOfRefsIsNotADeletedBranch(t *testing.T) {

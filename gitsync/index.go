@@ -132,7 +132,7 @@ func deltaResultSize(delta []byte) uint64 {
 	return math.MaxUint64
 }
 
-var errObjectTooLarge = errorOf(errNeedsPerson, "the history holds a commit or a directory listing of more than %d MiB: remove it from the history", maxLoadedSize>>20)
+var errObjectTooLarge = errorOf(errPermanent, "the history holds a commit or a directory listing of more than %d MiB: remove it from the history", maxLoadedSize>>20)
 
 type interruptible struct {
 	io.ReadSeeker

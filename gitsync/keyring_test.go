@@ -20,7 +20,7 @@ func (f *fixture) trusting(keys string) *Repository {
 func wantUntrusted(t *testing.T, repository *Repository, commit, reason string) {
 	t.Helper()
 	err := fetchError(t, repository)
-	wantLasting(t, err, reason)
+	wantPermanent(t, err, reason)
 	if untrusted, ok := errors.AsType[*UntrustedError](err); !ok || untrusted.Commit != commit {
 		t.Errorf("%v does not reject %s", err, commit)
 	}
@@ -56,7 +56,7 @@ func TestSSHSignatures(t *testing.T) {
 			write(t, f.options.TrustedKeys[0], "other@example.com "+read(t, stranger+".pub"))
 			wantUntrusted(t, repository, signed, "is not trusted")
 			must(t, os.Remove(f.options.TrustedKeys[0]))
-			wantLasting(t, fetchError(t, repository), "cannot read the trusted keys")
+			wantPermanent(t, fetchError(t, repository), "cannot read the trusted keys")
 		})
 	}
 }
@@ -92,7 +92,7 @@ func TestAllowedSigners(t *testing.T) {
 		pgpKeyHeader + "\n\nAA\n" + pgpKeyFooter: "malformed PGP key",
 	} {
 		_, err := Open(f.URL(), Options{TrustedKeys: []string{gittest.TempFile(t, keys)}})
-		wantLasting(t, err, want)
+		wantPermanent(t, err, want)
 	}
 }
 

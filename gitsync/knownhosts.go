@@ -82,10 +82,10 @@ func checkHostKey(hosts *knownhosts.HostKeyDB) ssh.HostKeyCallback {
 		case err == nil:
 			return nil
 		case knownhosts.IsHostUnknown(err):
-			return errorOf(errNeedsPerson, "%s is not a known host: verify its key (%s), then add it to the known hosts file", host, offered)
+			return errorOf(errPermanent, "%s is not a known host: verify its key (%s), then add it to the known hosts file", host, offered)
 		case knownhosts.IsHostKeyChanged(err):
-			return errorOf(errNeedsPerson, "the host key of %s has changed (now %s): find out why before you update the known hosts file", host, offered)
+			return errorOf(errPermanent, "the host key of %s has changed (now %s): find out why before you update the known hosts file", host, offered)
 		}
-		return errorOf(errNeedsPerson, "the host key of %s is refused (%v): check the known hosts file", host, err)
+		return errorOf(errPermanent, "the host key of %s is refused (%v): check the known hosts file", host, err)
 	}
 }

@@ -44,7 +44,7 @@ func TestLocalLayoutsNeedNoGitProgram(t *testing.T) {
 		wantFetch(t, open(t, url, Options{}), f.first, "first")
 	}
 	_, err := open(t, detached.URL(), Options{}).FetchAt(t.Context(), "origin/release")
-	wantLasting(t, err, "the clone is shallow")
+	wantPermanent(t, err, "the clone is shallow")
 }
 
 func TestLocalSnapshotOutlivesRepacks(t *testing.T) {
@@ -75,21 +75,21 @@ func TestDamagedLocalRepository(t *testing.T) {
 
 	must(t, os.Rename(firstBlob, secondBlob))
 	_, err := fs.ReadFile(fetch(t, repository).FS, "file")
-	wantLasting(t, err, "does not match its hash")
+	wantPermanent(t, err, "does not match its hash")
 
 	must(t, os.Remove(secondBlob))
 	_, err = fs.ReadFile(fetch(t, repository).FS, "file")
-	wantLasting(t, err, "git fsck")
+	wantPermanent(t, err, "git fsck")
 	if errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("%v reads as a deleted file", err)
 	}
 
 	for content, want := range map[string]string{"": "HEAD names no commit", "garbage": "malformed", "ref: HEAD": "malformed"} {
 		f.Write(".git/HEAD", content)
-		wantLasting(t, fetchError(t, repository), want)
+		wantPermanent(t, fetchError(t, repository), want)
 	}
 	f.Write(".git/config", "[extensions]\n\trefStorage = reftable\n")
-	wantLasting(t, fetchError(t, repository), "reftable")
+	wantPermanent(t, fetchError(t, repository), "reftable")
 	f.Remove(".git")
-	wantLasting(t, fetchError(t, repository), "is not a git repository")
+	wantPermanent(t, fetchError(t, repository), "is not a git repository")
 }

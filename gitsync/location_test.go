@@ -47,7 +47,7 @@ func TestBadURLsAreRefusedWithoutQuotingThem(t *testing.T) {
 		"git@example.com:-a":                       "as an option",
 	} {
 		_, err := Open(url, Options{SSHKeyFile: "key"})
-		wantLasting(t, err, want)
+		wantPermanent(t, err, want)
 		if strings.Contains(fmt.Sprint(err), "hunter2") {
 			t.Errorf("%v shows the password", err)
 		}
@@ -56,11 +56,11 @@ func TestBadURLsAreRefusedWithoutQuotingThem(t *testing.T) {
 
 func TestOpenChecksTheOptions(t *testing.T) {
 	_, err := Open("git@example.com:a", Options{})
-	wantLasting(t, err, "ssh needs a key")
+	wantPermanent(t, err, "ssh needs a key")
 	_, err = Open("file:///a", Options{Timeout: -time.Second})
-	wantLasting(t, err, "negative")
+	wantPermanent(t, err, "negative")
 	_, err = Open("http://example.com/a", Options{TokenFile: "token"})
-	wantLasting(t, err, "in the clear")
+	wantPermanent(t, err, "in the clear")
 
 	repository := open(t, "http://me:hunter2@example.com/a#main:lb", Options{InsecureHTTP: true})
 	if got := repository.String(); got != "http://example.com/a#main:lb" {

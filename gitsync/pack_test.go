@@ -62,7 +62,7 @@ func TestHugeListingIsRefused(t *testing.T) {
 		}
 		return answer + "0000"
 	}))
-	wantLasting(t, fetchError(t, open(t, url, Options{})), "more than 64 MiB")
+	wantPermanent(t, fetchError(t, open(t, url, Options{})), "more than 64 MiB")
 }
 
 // It is not parallel, since it counts the process's allocations.

@@ -35,7 +35,7 @@ func readAdvertisement(stream io.Reader) (*packp.AdvRefs, error) {
 	case bytes.Contains(start.data, []byte("object-format=sha256")):
 		return nil, errSHA256
 	case errors.As(err, &refusal):
-		return nil, errorOf(errNeedsPerson, "the server refused (%s): check the URL and the credentials", refusal.Text)
+		return nil, errorOf(errPermanent, "the server refused (%s): check the URL and the credentials", refusal.Text)
 	case errors.As(err, &malformed):
 		// Its text quotes part of a line, and part of a secret would escape redaction.
 		return nil, errors.New("the list of refs was cut short or damaged")

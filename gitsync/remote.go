@@ -157,8 +157,8 @@ func (v *remoteView) explain(err error) error {
 		}
 	}
 	message = fmt.Sprintf("%.600s", printable(message))
-	if errors.Is(err, errNeedsPerson) {
-		return errorOf(errNeedsPerson, "%s", message)
+	if errors.Is(err, errPermanent) {
+		return errorOf(errPermanent, "%s", message)
 	}
 	return errorOf(ErrUnavailable, "%s: try again later", message)
 }

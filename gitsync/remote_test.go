@@ -19,11 +19,11 @@ func TestRecoversFromServerFaults(t *testing.T) {
 			f.server.SetFault(fault)
 			switch err := fetchError(t, repository); fault {
 			case gittest.Unauthorized:
-				wantLasting(t, err, "the server")
+				wantPermanent(t, err, "the server")
 			case gittest.TruncatedPack:
-				wantPassing(t, err, "cut short")
+				wantTransient(t, err, "cut short")
 			default:
-				wantPassing(t, err, "try again later")
+				wantTransient(t, err, "try again later")
 			}
 			wantFile(t, last.FS, "file", content)
 			if partial := f.cached("pack/incoming-*"); len(partial) > 0 {
@@ -43,7 +43,7 @@ func TestSilentServerEndsWithTheTimeout(t *testing.T) {
 		repository.options.Timeout = 500 * time.Millisecond
 		for _, fault := range []gittest.Fault{gittest.Hang, gittest.StalledPack} {
 			f.server.SetFault(fault)
-			wantPassing(t, fetchError(t, repository), "not done after 500ms")
+			wantTransient(t, fetchError(t, repository), "not done after 500ms")
 		}
 		f.server.SetFault(gittest.Healthy)
 		repository.options.Timeout = 0

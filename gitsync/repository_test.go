@@ -34,11 +34,11 @@ func TestRefsAndSubdirectories(t *testing.T) {
 		}
 
 		f.SetBranch("v1", tip)
-		wantLasting(t, fetchError(t, f.open("#v1")), "both a branch and a tag")
+		wantPermanent(t, fetchError(t, f.open("#v1")), "both a branch and a tag")
 		wantFetch(t, f.open("#refs/tags/v1"), f.first, "first")
-		wantLasting(t, fetchError(t, f.open("#mian")), `no branch, tag or commit "mian"`)
+		wantPermanent(t, fetchError(t, f.open("#mian")), `no branch, tag or commit "mian"`)
 		f.Git("tag", "tree", "HEAD^{tree}")
-		wantLasting(t, fetchError(t, f.open("#tree")), "is a tree")
+		wantPermanent(t, fetchError(t, f.open("#tree")), "is a tree")
 
 		f.SetBranch(f.first, tip)
 		wantFetch(t, f.open("#"+f.first), f.first, "first")
@@ -77,7 +77,7 @@ func TestWhatVanishesIsAnErrorAndNeverEmpty(t *testing.T) {
 
 		f.SetBranch("other", commit)
 		f.DeleteBranch("main")
-		wantLasting(t, fetchError(t, branch), `no branch, tag or commit "main"`)
+		wantPermanent(t, fetchError(t, branch), `no branch, tag or commit "main"`)
 		if err := fetchError(t, head); !errors.Is(err, ErrNoCommits) {
 			t.Errorf("without the default branch: %v", err)
 		}
@@ -90,7 +90,7 @@ func TestWhatVanishesIsAnErrorAndNeverEmpty(t *testing.T) {
 		}
 		f.Write("lb", "now a file")
 		f.Commit("replace lb")
-		wantLasting(t, fetchError(t, branch), `has no directory "lb"`)
+		wantPermanent(t, fetchError(t, branch), `has no directory "lb"`)
 		wantFile(t, before.FS, "file", "below")
 
 		f.Remove("lb")
@@ -103,7 +103,7 @@ func TestNewAndSHA256Repositories(t *testing.T) {
 	for name, start := range origins {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			wantLasting(t, fetchError(t, newFixture(t, start, "--object-format=sha256").open("")), "SHA-256 repository")
+			wantPermanent(t, fetchError(t, newFixture(t, start, "--object-format=sha256").open("")), "SHA-256 repository")
 
 			f := newFixture(t, start)
 			f.DeleteBranch("main")
@@ -125,7 +125,7 @@ func TestShallowCloneReachesEachTip(t *testing.T) {
 			repository := open(t, server.URL, optionsFor(server))
 			wantFetch(t, repository, tip, "tip")
 			_, err := repository.FetchAt(t.Context(), "HEAD~1")
-			wantLasting(t, err, "fetch-depth: 0")
+			wantPermanent(t, err, "fetch-depth: 0")
 
 			for _, count := range []int{1, 5, 0} {
 				for i := range count {
@@ -167,7 +167,7 @@ func TestFetchAtAgreesWithGit(t *testing.T) {
 			"a..b": "cannot read the revision", "../config": "cannot read the revision", "": "cannot read the revision", "config": "no branch",
 		} {
 			_, err := repository.FetchAt(t.Context(), revision)
-			wantLasting(t, err, want)
+			wantPermanent(t, err, want)
 		}
 		if fetch(t, repository).Rewritten {
 			t.Error("looking back counts as a rewrite")
@@ -190,5 +190,5 @@ func TestCloseRemovesATemporaryCache(t *testing.T) {
 	if left, err := os.ReadDir(temporary); err != nil || len(left) > 0 {
 		t.Errorf("left %v, %v", left, err)
 	}
-	wantLasting(t, fetchError(t, repository), "closed")
+	wantPermanent(t, fetchError(t, repository), "closed")
 }

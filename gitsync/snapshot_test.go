@@ -80,7 +80,7 @@ func TestContains(t *testing.T) {
 		}
 	}
 	_, err := snapshot.Contains("main")
-	wantLasting(t, err, "is not a commit")
+	wantPermanent(t, err, "is not a commit")
 }
 
 func TestPrecedesFollowsAnotherCommitsHistory(t *testing.T) {

@@ -87,7 +87,7 @@ func (s *sshSession) outcome() error {
 	if s.requested || exit.Signal() != "" {
 		return fmt.Errorf("the server failed (%s)", complaint)
 	}
-	return errorOf(errNeedsPerson, "the server refused (%s): check the path, and that the key may read the repository", complaint)
+	return errorOf(errPermanent, "the server refused (%s): check the path, and that the key may read the repository", complaint)
 }
 
 func (s *sshSession) secrets() []string { return nil }
@@ -107,7 +107,7 @@ func (s *sshSession) connect(ctx context.Context) error {
 	key, keyErr := s.key.load()
 	hosts, hostsErr := loadKnownHosts(s.options.KnownHostsFile)
 	if err := cmp.Or(keyErr, hostsErr); err != nil {
-		return errorOf(errNeedsPerson, "%v", err)
+		return errorOf(errPermanent, "%v", err)
 	}
 	connection, err := dial(ctx, address)
 	if err != nil {
@@ -122,10 +122,10 @@ func (s *sshSession) connect(ctx context.Context) error {
 		HostKeyAlgorithms: hosts.HostKeyAlgorithms(address),
 	})
 	if _, ok := errors.AsType[*ssh.AlgorithmNegotiationError](err); ok {
-		return errorOf(errNeedsPerson, "%v: check that the known hosts file has a key that the server still uses", err)
+		return errorOf(errPermanent, "%v: check that the known hosts file has a key that the server still uses", err)
 	}
 	if err != nil && strings.Contains(err.Error(), "unable to authenticate") { // it has no type of its own
-		return errorOf(errNeedsPerson, "the server refused the key %s for the user %q: add it there, as a deploy key",
+		return errorOf(errPermanent, "the server refused the key %s for the user %q: add it there, as a deploy key",
 			ssh.FingerprintSHA256(key.PublicKey()), user)
 	}
 	if err != nil {

@@ -50,7 +50,7 @@ func TestHostKeyIsChecked(t *testing.T) {
 		"not a key\r\n":                   path,
 	} {
 		write(t, path, content)
-		wantLasting(t, fetchError(t, repository), want)
+		wantPermanent(t, fetchError(t, repository), want)
 	}
 }
 
@@ -60,7 +60,7 @@ func TestKnownHostsDefaultToTheHomeDirectory(t *testing.T) {
 	t.Setenv("HOME", home)
 	f.options.KnownHostsFile = ""
 	repository := f.open("")
-	wantLasting(t, fetchError(t, repository), "known hosts file")
+	wantPermanent(t, fetchError(t, repository), "known hosts file")
 
 	must(t, os.Mkdir(filepath.Join(home, ".ssh"), 0o700))
 	must(t, os.Rename(f.server.KnownHostsFile, filepath.Join(home, ".ssh", "known_hosts")))
@@ -70,7 +70,7 @@ func TestKnownHostsDefaultToTheHomeDirectory(t *testing.T) {
 func TestSSHKeysAndPaths(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, overSSH)
-	wantLasting(t, fetchError(t, f.open("'s")), `no such repository: git-upload-pack '/topology.git'\''s'`)
+	wantPermanent(t, fetchError(t, f.open("'s")), `no such repository: git-upload-pack '/topology.git'\''s'`)
 
 	repository, path := f.open(""), f.options.SSHKeyFile
 	for _, content := range asSavedOnWindows(read(t, path)) {
@@ -82,6 +82,6 @@ func TestSSHKeysAndPaths(t *testing.T) {
 		stranger: "refused the key SHA256:", stranger + ".pub": "not the .pub file", sshKeygen(t, "ed25519", "passphrase"): "has a passphrase",
 	} {
 		write(t, path, read(t, file))
-		wantLasting(t, fetchError(t, repository), want)
+		wantPermanent(t, fetchError(t, repository), want)
 	}
 }

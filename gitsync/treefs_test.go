@@ -61,7 +61,7 @@ func TestLinksCannotLeaveTheSubdirectory(t *testing.T) {
 	if _, err := files.Open("../file"); !errors.Is(err, fs.ErrInvalid) {
 		t.Errorf("../file: %v", err)
 	}
-	wantLasting(t, fetchError(t, f.open("#:outside")), "escapes from the source")
+	wantPermanent(t, fetchError(t, f.open("#:outside")), "escapes from the source")
 }
 
 func TestSubmoduleIsAnErrorAndNotAnEmptyDirectory(t *testing.T) {
@@ -73,8 +73,8 @@ func TestSubmoduleIsAnErrorAndNotAnEmptyDirectory(t *testing.T) {
 	files := fetch(t, f.open("")).FS
 	wantFile(t, files, "file", "first")
 	err := fs.WalkDir(files, ".", func(_ string, _ fs.DirEntry, err error) error { return err })
-	wantLasting(t, err, "layers/shared: is a git submodule")
+	wantPermanent(t, err, "layers/shared: is a git submodule")
 	_, err = fs.Stat(files, "layers/shared/web.cue")
-	wantLasting(t, err, "is a git submodule")
-	wantLasting(t, fetchError(t, f.open("#:layers/shared")), "is a git submodule")
+	wantPermanent(t, err, "is a git submodule")
+	wantPermanent(t, fetchError(t, f.open("#:layers/shared")), "is a git submodule")
 }

@@ -96,7 +96,7 @@ func (d *Dataplane) Update(ctx context.Context, update model.Update) (result mod
 		if update.Cleanup {
 			d.endForwarding(ctx, update, &result.Outcome)
 		}
-		d.host.Fail(d.survey(ctx, update.Upgraded))
+		d.host.Fail(d.rescan(ctx, update.Upgraded))
 		// A sync daemon and a destination of the other family exclude each other.
 		daemons, syncErr = d.wantedSync(d.plan, d.needs)
 		d.stopUnwantedSync(ctx, daemons, &result.Outcome)
@@ -139,8 +139,8 @@ func (d *Dataplane) replace(service model.ServiceState, resync bool) (changed bo
 	return gained || lost
 }
 
-// survey reads the host's links, and works out anew all that depends on them.
-func (d *Dataplane) survey(ctx context.Context, isUpgraded bool) error {
+// rescan reads the host's links, and works out anew all that depends on them.
+func (d *Dataplane) rescan(ctx context.Context, isUpgraded bool) error {
 	links, err := ReadLinks(ctx, d.network)
 	if err == nil {
 		d.links = links

@@ -42,7 +42,7 @@ func (d *Dataplane) forgetStaleFlows(update model.Update, isDue bool, outcome *m
 	if !isDue || len(d.paths)+len(previous) == 0 || d.options.DryRun {
 		return
 	}
-	forgotten, err := firewall.ForgetFlows(staleness(d.plan, d.paths, previous))
+	forgotten, err := firewall.ForgetFlows(staleFlowFilter(d.plan, d.paths, previous))
 	if err != nil {
 		outcome.Warnings = append(outcome.Warnings, fmt.Sprintf("a steady UDP client may stay on its old path: conntrack: %v", err))
 	}
@@ -51,7 +51,7 @@ func (d *Dataplane) forgetStaleFlows(update model.Update, isDue bool, outcome *m
 	}
 }
 
-func staleness(plan *render.HostPlan, paths, previous map[render.Frontend]flowPath) func(firewall.Flow) bool {
+func staleFlowFilter(plan *render.HostPlan, paths, previous map[render.Frontend]flowPath) func(firewall.Flow) bool {
 	byAddress, byMark := map[netip.AddrPort]flowPath{}, map[flowPath]bool{}
 	for _, known := range []map[render.Frontend]flowPath{previous, paths} {
 		for frontend := range known {

@@ -12,7 +12,7 @@ import (
 const (
 	// The library waits for a reply to each message, even when the kernel has
 	// refused the whole transaction with one.
-	longestCall = 30 * time.Second
+	callTimeout = 30 * time.Second
 	// A transaction is one datagram. This is room for 500,000 entries.
 	socketBuffer = 16 << 20
 )
@@ -22,7 +22,7 @@ func withConnection(ctx context.Context, use func(*nftables.Conn) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, longestCall)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	conn, err := nftables.New(nftables.AsLasting(), nftables.WithSockOptions(func(socket *netlink.Conn) error {
 		context.AfterFunc(ctx, func() { socket.Close() })

@@ -42,7 +42,7 @@ func (w *Watch) readGeneration() (_ []byte, err error) {
 			return nil, err
 		}
 	}
-	if err := w.socket.SetDeadline(time.Now().Add(longestCall)); err != nil {
+	if err := w.socket.SetDeadline(time.Now().Add(callTimeout)); err != nil {
 		return nil, err
 	}
 	replies, err := w.socket.Execute(netlink.Message{

@@ -19,8 +19,8 @@ import (
 const (
 	// The kernel keeps the timeout as 32 bits of clock ticks, and lets it wrap.
 	// This is ipvsadm's limit, which fits at every tick rate.
-	longestPersistence = 31 * 24 * 60 * 60
-	longestModuleName  = 15
+	maxPersistence = 31 * 24 * 60 * 60
+	maxModuleName  = 15
 )
 
 var commands = map[reconcile.Kind]uint8{
@@ -135,11 +135,11 @@ func encodeFrontend(frontend render.Frontend) (*nest, error) {
 
 func encodeScheduling(service *nest, scheduling render.Scheduling, family topology.Family) error {
 	switch {
-	case scheduling.Scheduler == "" || len(scheduling.Scheduler) > longestModuleName:
-		return fmt.Errorf("a scheduler's name has 1 to %d characters", longestModuleName)
+	case scheduling.Scheduler == "" || len(scheduling.Scheduler) > maxModuleName:
+		return fmt.Errorf("a scheduler's name has 1 to %d characters", maxModuleName)
 	case scheduling.Flags > schedulerFlagMask:
 		return errors.New("there are only three scheduler flags")
-	case scheduling.Persistence.Seconds > longestPersistence:
+	case scheduling.Persistence.Seconds > maxPersistence:
 		return errors.New("persistence lasts at most 31 days")
 	}
 	netmask, err := encodeNetmask(scheduling.Persistence, family)

@@ -31,7 +31,7 @@ func Open(namespacePath string) (*IPVS, error) {
 	}
 	defer target.Close()
 	v := &IPVS{lock: make(lock, 1), namespacePath: namespacePath}
-	if v.socket, err = openSocket(target, unix.NETLINK_GENERIC, largestPage); err != nil {
+	if v.socket, err = openSocket(target, unix.NETLINK_GENERIC, maxPageSize); err != nil {
 		return nil, err
 	}
 	if v.crossCheck, err = openSocket(target, unix.NETLINK_GENERIC, crossCheckPage); err != nil {

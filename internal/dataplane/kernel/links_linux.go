@@ -52,7 +52,7 @@ func (n *Network) Routes(ctx context.Context) (routes []Route, err error) {
 		if err != nil {
 			return err
 		}
-		listed, err := uninterrupted(func() ([]netlink.Route, error) {
+		listed, err := retryDump(func() ([]netlink.Route, error) {
 			return n.links.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{Table: unix.RT_TABLE_UNSPEC, Type: unix.RTN_UNICAST}, netlink.RT_FILTER_TABLE|netlink.RT_FILTER_TYPE)
 		})
 		for _, route := range listed {
@@ -75,7 +75,7 @@ func (n *Network) Routes(ctx context.Context) (routes []Route, err error) {
 }
 
 func (n *Network) linksByIndex() (map[int]netlink.Link, error) {
-	listed, err := uninterrupted(n.links.LinkList)
+	listed, err := retryDump(n.links.LinkList)
 	links := make(map[int]netlink.Link, len(listed))
 	for _, link := range listed {
 		links[link.Attrs().Index] = link
@@ -86,7 +86,7 @@ func (n *Network) linksByIndex() (map[int]netlink.Link, error) {
 // listAddresses returns the addresses in the kernel's order, and their links by index.
 func (n *Network) listAddresses(ctx context.Context) (addresses []netlink.Addr, links map[int]netlink.Link, err error) {
 	err = n.whileOpen(ctx, func() error {
-		all, err := uninterrupted(func() ([]netlink.Addr, error) { return n.links.AddrList(nil, netlink.FAMILY_ALL) })
+		all, err := retryDump(func() ([]netlink.Addr, error) { return n.links.AddrList(nil, netlink.FAMILY_ALL) })
 		if err != nil {
 			return err
 		}

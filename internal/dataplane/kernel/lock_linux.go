@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// longestWait is far beyond the time that the largest table takes to load.
-const longestWait = 5 * time.Minute
+// lockTimeout is far beyond the time that the largest table takes to load.
+const lockTimeout = 5 * time.Minute
 
 var errStuck = errors.New("an earlier netlink call has not returned: look for a hung task in the kernel's log")
 
@@ -26,7 +26,7 @@ func (l lock) do(ctx context.Context, f func() error) error {
 		return f()
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-time.After(longestWait):
+	case <-time.After(lockTimeout):
 		return errStuck
 	}
 }

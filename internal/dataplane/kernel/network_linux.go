@@ -33,7 +33,7 @@ func OpenNetwork(namespacePath string) (*Network, error) {
 		return nil, err
 	}
 	network := &Network{lock: make(lock, 1), namespace: target}
-	if network.socket, err = openSocket(target, unix.NETLINK_ROUTE, largestPage); err != nil {
+	if network.socket, err = openSocket(target, unix.NETLINK_ROUTE, maxPageSize); err != nil {
 		return nil, errors.Join(err, network.Close())
 	}
 	if network.links, err = netlink.NewHandleAt(target, unix.NETLINK_ROUTE); err == nil {
@@ -62,7 +62,7 @@ func (n *Network) Close() error {
 	})
 }
 
-// whileOpen runs f in turn. The guard matters: a closed netlink.Handle would
+// whileOpen runs f under the lock. The guard matters: a closed netlink.Handle would
 // carry on in the current namespace.
 func (n *Network) whileOpen(ctx context.Context, f func() error) error {
 	return n.lock.do(ctx, func() error {
@@ -125,7 +125,7 @@ func (n *Network) addresses(ctx context.Context, keep func(netlink.Addr) bool) (
 	return kept, nil
 }
 
-func uninterrupted[T any](dump func() ([]T, error)) ([]T, error) {
+func retryDump[T any](dump func() ([]T, error)) ([]T, error) {
 	for attempt := range readAttempts {
 		if entries, err := dump(); !errors.Is(err, netlink.ErrDumpInterrupted) {
 			return entries, err

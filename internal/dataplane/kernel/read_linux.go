@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// No small multiple of this lies near a multiple of largestPage.
+	// No small multiple of this lies near a multiple of maxPageSize.
 	crossCheckPage = 19_900
 	// A dump this short comes in one page, which the kernel fills under its lock.
 	shortDump      = 16 << 10
@@ -83,7 +83,7 @@ func (v *IPVS) read(ctx context.Context, only []render.Frontend, visit func(serv
 func (v *IPVS) readServices(ctx context.Context, only []render.Frontend) (services []*attributes, err error) {
 	if len(only) == 0 || len(only) > maxSingleReads {
 		wanted := model.SetOf(only)
-		services, err = settledDump(ctx, v, genericRequest(v.family, commandGetService, unix.NLM_F_DUMP), attrService, decodeFrontend, render.Frontend.Compare)
+		services, err = consistentDump(ctx, v, genericRequest(v.family, commandGetService, unix.NLM_F_DUMP), attrService, decodeFrontend, render.Frontend.Compare)
 		return slices.DeleteFunc(services, func(s *attributes) bool { return len(only) > 0 && !wanted[decodeFrontend(s)] }), err
 	}
 	for _, frontend := range only {
@@ -120,16 +120,16 @@ func (v *IPVS) readDestinations(ctx context.Context, frontend render.Frontend) (
 		return nil, err
 	}
 	request := genericRequest(v.family, commandGetDestination, unix.NLM_F_DUMP, service)
-	return settledDump(ctx, v, request, attrDestination, decodeDestinationAddress, netip.AddrPort.Compare)
+	return consistentDump(ctx, v, request, attrDestination, decodeDestinationAddress, netip.AddrPort.Compare)
 }
 
-// settledDump returns the entries of a dump, sorted by key.
+// consistentDump returns the entries of a dump, sorted by key.
 //
 // IPVS resumes a dump at a position in its list, and does not flag one that was
 // interrupted. A change between two pages, even in another namespace, silently
 // skips or repeats the entry at the break. So a long dump counts only once a
 // second one, whose pages break elsewhere, lists the same keys.
-func settledDump[Key comparable](
+func consistentDump[Key comparable](
 	ctx context.Context, v *IPVS, request *nl.NetlinkRequest, kind int, key func(*attributes) Key, compare func(a, b Key) int,
 ) ([]*attributes, error) {
 	var previous []Key

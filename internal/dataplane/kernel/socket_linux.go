@@ -17,9 +17,9 @@ import (
 const (
 	replyTimeout = 30 * time.Second
 	// The kernel fills no datagram of a dump beyond this.
-	largestPage = 32 << 10
+	maxPageSize = 32 << 10
 	// 256 of our largest requests stay under 64 KiB.
-	largestBatch = 256
+	maxBatchSize = 256
 	// What one error reply can take of the receive buffer, with room to spare.
 	errorReplyCost = 2048
 )
@@ -43,13 +43,13 @@ func openSocket(target netns.NsHandle, protocol, pageSize int) (*socket, error) 
 	}
 	// Without this, each error reply carries a copy of its request.
 	capErr := unix.SetsockoptInt(conn.GetFd(), unix.SOL_NETLINK, unix.NETLINK_CAP_ACK, 1)
-	growErr := conn.SetReceiveBufferSize(largestBatch*errorReplyCost, false)
+	growErr := conn.SetReceiveBufferSize(maxBatchSize*errorReplyCost, false)
 	granted, sizeErr := unix.GetsockoptInt(conn.GetFd(), unix.SOL_SOCKET, unix.SO_RCVBUF)
 	if err := errors.Join(capErr, growErr, sizeErr); err != nil {
 		conn.Close()
 		return nil, fmt.Errorf("set up a netlink socket: %w", err)
 	}
-	return &socket{conn: conn, page: make([]byte, pageSize), batchSize: min(largestBatch, max(1, granted/errorReplyCost))}, nil
+	return &socket{conn: conn, page: make([]byte, pageSize), batchSize: min(maxBatchSize, max(1, granted/errorReplyCost))}, nil
 }
 
 func (s *socket) close() {

@@ -12,13 +12,13 @@ import (
 	"github.com/vipsmith/vipsmith/topology"
 )
 
-// shortestInterval keeps an incomplete check from probing without pause.
-const shortestInterval = 10 * time.Millisecond
+// minInterval keeps an incomplete check from probing without pause.
+const minInterval = 10 * time.Millisecond
 
-// loadAuthorities runs before the first probe that verifies a certificate.
+// loadSystemRoots runs before the first probe that verifies a certificate.
 // crypto/x509 tries only once, so it must not meet a shortage of descriptors.
 // Each such probe reports a failure to load.
-var loadAuthorities = sync.OnceFunc(func() { _, _ = x509.SystemCertPool() })
+var loadSystemRoots = sync.OnceFunc(func() { _, _ = x509.SystemCertPool() })
 
 // check is a topology.Check made ready to run. It is immutable, and shared by
 // the targets that differ only in address.
@@ -42,7 +42,7 @@ func (cache checkCache) prepare(source *topology.Check) *check {
 	}
 	c := &check{
 		Check:    *source,
-		interval: max(time.Duration(source.Interval), shortestInterval),
+		interval: max(time.Duration(source.Interval), minInterval),
 		timeout:  time.Duration(source.Timeout),
 	}
 	c.Status, c.Command = slices.Clone(c.Status), slices.Clone(c.Command)
@@ -53,7 +53,7 @@ func (cache checkCache) prepare(source *topology.Check) *check {
 		}
 	}
 	if c.Type == "https" && !c.Insecure {
-		loadAuthorities()
+		loadSystemRoots()
 	}
 	cache[string(encoded)] = c
 	return c

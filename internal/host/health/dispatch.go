@@ -12,10 +12,10 @@ import (
 
 const (
 	never = time.Duration(math.MaxInt64)
-	// skipPatience is how long a target that this host cannot probe may go without an answer.
-	skipPatience = 10 * time.Second
-	// largestBatch keeps the last of a batch from waiting long for the first.
-	largestBatch = 128
+	// maxSkipTime is how long a target that this host cannot probe may go without an answer.
+	maxSkipTime = 10 * time.Second
+	// maxBatchSize keeps the last of a batch from waiting long for the first.
+	maxBatchSize = 128
 )
 
 // attempt is one probe of a target.
@@ -67,16 +67,16 @@ func (m *Monitor) wake() {
 	m.dispatch()
 }
 
-// dispatch starts the probes that are due and have room, and sets the alarm for
-// the next. A full lane needs no alarm, because the end of a probe dispatches
+// dispatch starts the probes that are due and have room, and sets the timer for
+// the next. A full lane needs no timer, because the end of a probe dispatches
 // again. The caller holds m.mu.
 func (m *Monitor) dispatch() {
-	now, alarmAt := m.now(), never
+	now, timerAt := m.now(), never
 	var connects []attempt
 	for _, l := range []*lane{&m.sockets, &m.programs} {
 		for w := l.next(); w != nil; w = l.next() {
 			if w.due > now {
-				alarmAt = min(alarmAt, w.due)
+				timerAt = min(timerAt, w.due)
 				break
 			}
 			if !l.start(w) {
@@ -94,12 +94,12 @@ func (m *Monitor) dispatch() {
 			})
 		}
 	}
-	for batch := range slices.Chunk(connects, largestBatch) {
+	for batch := range slices.Chunk(connects, maxBatchSize) {
 		m.running.Go(func() { connectAll(batch, m.finish) })
 	}
-	if alarmAt != m.alarmAt && alarmAt != never {
-		m.alarmAt = alarmAt
-		m.alarm.Reset(alarmAt - now)
+	if timerAt != m.timerAt && timerAt != never {
+		m.timerAt = timerAt
+		m.timer.Reset(timerAt - now)
 	}
 }
 
@@ -123,14 +123,14 @@ func (m *Monitor) finish(a attempt, err error) {
 		m.laneOf(w).add(w)
 	}
 	after := w.status()
-	isNews := after.State != before.State || after.Answered != before.Answered
-	if isNews {
-		m.news[w.key] = after
+	hasChanged := after.State != before.State || after.Answered != before.Answered
+	if hasChanged {
+		m.changes[w.key] = after
 	}
 	m.dispatch()
 	m.mu.Unlock()
 
-	if isNews {
+	if hasChanged {
 		select {
 		case m.changed <- struct{}{}:
 		default:
@@ -152,7 +152,7 @@ func (m *Monitor) record(w *watched, r result) {
 	if r.outcome == skipped {
 		m.counters.Skipped++
 		// Nothing may wait for it forever.
-		if !w.answered && time.Since(w.since) > w.check.timeout+skipPatience {
+		if !w.answered && time.Since(w.since) > w.check.timeout+maxSkipTime {
 			w.answered, w.verdict.state = true, cmp.Or(w.verdict.state, model.Down)
 		}
 		return

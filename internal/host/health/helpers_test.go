@@ -16,15 +16,15 @@ import (
 )
 
 const (
-	// patience is for what must happen, and brief for what must not.
-	patience = 30 * time.Second
-	brief    = topology.Duration(50 * time.Millisecond)
+	// testTimeout is for what must happen, and brief for what must not.
+	testTimeout = 30 * time.Second
+	brief       = topology.Duration(50 * time.Millisecond)
 )
 
 // complete fills in a check that is decided quickly, and never by a slow machine.
 func complete(c topology.Check) topology.Check {
-	c.Interval = cmp.Or(c.Interval, topology.Duration(shortestInterval))
-	c.Timeout = cmp.Or(c.Timeout, topology.Duration(patience))
+	c.Interval = cmp.Or(c.Interval, topology.Duration(minInterval))
+	c.Timeout = cmp.Or(c.Timeout, topology.Duration(testTimeout))
 	c.Rise, c.Fall = cmp.Or(c.Rise, 1), cmp.Or(c.Fall, 1)
 	return c
 }
@@ -42,7 +42,7 @@ func startMonitor(t *testing.T, options Options, wanted ...model.Watch) *Monitor
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); !holds(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
@@ -58,7 +58,7 @@ func awaitAnswer(t *testing.T, m *Monitor, target model.Target) model.CheckStatu
 		}
 		select {
 		case <-m.Changed():
-		case <-time.After(2 * patience):
+		case <-time.After(2 * testTimeout):
 			t.Fatal("no probe finished")
 		}
 	}
@@ -79,7 +79,7 @@ func expectFirst(t *testing.T, m *Monitor, address netip.AddrPort, c topology.Ch
 	if status.State != want || !strings.Contains(status.LastError, failure) {
 		t.Errorf("%+v: got %s with error %q, want %s with %q", c, status.State, status.LastError, want, failure)
 	}
-	if len(status.LastError) > longestReason || strings.ContainsAny(status.LastError, "\x00\x1b\r\n") {
+	if len(status.LastError) > maxReasonLength || strings.ContainsAny(status.LastError, "\x00\x1b\r\n") {
 		t.Errorf("error %q is not short and printable", status.LastError)
 	}
 }

@@ -7,25 +7,25 @@ import "container/heap"
 // Targets whose last probe took its whole timeout get only three quarters of
 // the limit, so that a dead network cannot hold up the checks of a live one.
 type lane struct {
-	limit        int
-	prompt, slow queue
+	limit      int
+	fast, slow queue
 }
 
 func (l *lane) queueOf(w *watched) *queue {
 	if w.slow {
 		return &l.slow
 	}
-	return &l.prompt
+	return &l.fast
 }
 
 // next returns the target that is due first among those with room to run, or nil.
 func (l *lane) next() *watched {
-	if l.prompt.running+l.slow.running >= l.limit {
+	if l.fast.running+l.slow.running >= l.limit {
 		return nil
 	}
 	var first *watched
-	if len(l.prompt.waiting) > 0 {
-		first = l.prompt.waiting[0]
+	if len(l.fast.waiting) > 0 {
+		first = l.fast.waiting[0]
 	}
 	if len(l.slow.waiting) > 0 && l.slow.running < l.limit-l.limit/4 {
 		if slow := l.slow.waiting[0]; first == nil || slow.due < first.due {
@@ -56,7 +56,7 @@ const parked = -1
 // start reports whether the target may run now.
 func (l *lane) start(w *watched) bool {
 	l.remove(w)
-	if free := l.limit - l.prompt.running - l.slow.running; w.share.running >= 3*free {
+	if free := l.limit - l.fast.running - l.slow.running; w.share.running >= 3*free {
 		w.position, w.share.parked = parked, append(w.share.parked, w)
 		return false
 	}

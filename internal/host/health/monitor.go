@@ -37,10 +37,10 @@ type Monitor struct {
 	mu                sync.Mutex
 	targets           map[model.CheckKey]*watched
 	sockets, programs lane
-	alarm             *time.Timer
-	alarmAt           time.Duration
+	timer             *time.Timer
+	timerAt           time.Duration
 	everWatched       int
-	news              model.ChecksChanged
+	changes           model.ChecksChanged
 	counters          model.ProbeCounters
 	closed            bool
 }
@@ -80,13 +80,13 @@ func NewMonitor(options Options) *Monitor {
 		log:     &transitionLog{logger: cmp.Or(options.Logger, slog.New(slog.DiscardHandler))},
 		began:   time.Now(),
 		changed: make(chan struct{}, 1),
-		news:    model.ChecksChanged{},
+		changes: model.ChecksChanged{},
 		targets: map[model.CheckKey]*watched{},
 		// Together they leave the rest of the process over a third of its descriptors.
 		sockets:  lane{limit: min(descriptorLimit()/2, maxSockets)},
 		programs: lane{limit: min(descriptorLimit()/64+1, maxPrograms)},
 	}
-	m.alarm = time.AfterFunc(never, m.wake)
+	m.timer = time.AfterFunc(never, m.wake)
 	return m
 }
 
@@ -101,7 +101,7 @@ func (m *Monitor) Watch(add []model.Watch, drop []model.CheckKey) {
 		if w := m.targets[key]; w != nil {
 			m.drop(w)
 			delete(m.targets, key)
-			delete(m.news, key)
+			delete(m.changes, key)
 		}
 	}
 	var added []*watched
@@ -129,9 +129,9 @@ func (m *Monitor) Watch(add []model.Watch, drop []model.CheckKey) {
 func (m *Monitor) Take() model.ChecksChanged {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	news := m.news
-	m.news = model.ChecksChanged{}
-	return news
+	changes := m.changes
+	m.changes = model.ChecksChanged{}
+	return changes
 }
 
 // Status returns that of one target.
@@ -159,7 +159,7 @@ func (m *Monitor) Counters() model.ProbeCounters {
 func (m *Monitor) Close() {
 	m.mu.Lock()
 	m.closed = true
-	m.alarm.Stop()
+	m.timer.Stop()
 	for _, w := range m.targets {
 		m.drop(w)
 	}

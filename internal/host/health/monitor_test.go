@@ -109,8 +109,8 @@ func TestChangedSignalsOnlyChanges(t *testing.T) {
 			t.Fatal("no signal for the first answers")
 		}
 		<-m.Changed()
-		if news := m.Take(); len(news) != 10 || len(m.Take()) != 0 {
-			t.Errorf("the news is %v, want each first answer once", news)
+		if changes := m.Take(); len(changes) != 10 || len(m.Take()) != 0 {
+			t.Errorf("the changes are %v, want each first answer once", changes)
 		}
 		if probesDuring(m, time.Minute) == 0 || len(m.Changed()) != 0 {
 			t.Error("want probes that change nothing, and no signal")
@@ -199,7 +199,7 @@ func TestOneServicesHangingProbesLeaveRoomForAnother(t *testing.T) {
 	eventually(t, "the share is used up", func() bool {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		return len(m.sockets.prompt.waiting) == 0
+		return len(m.sockets.fast.waiting) == 0
 	})
 	m.Watch([]model.Watch{{Target: healthy, Service: "well"}}, nil)
 	if got := awaitAnswer(t, m, healthy); got.State != model.Up || m.Status(hanging[99].Key()).Answered {

@@ -61,9 +61,9 @@ func (p *prober) close() {
 	p.ping6.close()
 }
 
-// converse connects over "tcp" or "udp" and calls talk, whose reads and writes
+// withConn connects over "tcp" or "udp" and calls talk, whose reads and writes
 // time out when ctx ends.
-func converse(ctx context.Context, network string, address netip.AddrPort, talk func(net.Conn) error) error {
+func withConn(ctx context.Context, network string, address netip.AddrPort, talk func(net.Conn) error) error {
 	conn, err := dial(ctx, network, address)
 	if err != nil {
 		return err

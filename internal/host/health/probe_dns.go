@@ -48,7 +48,7 @@ func probeDNS(ctx context.Context, address netip.AddrPort, c *check) error {
 }
 
 func askDNS(ctx context.Context, network string, address netip.AddrPort, question *dns.Msg, c *check) (reply *dns.Msg, err error) {
-	err = converse(ctx, network, address, func(conn net.Conn) (err error) {
+	err = withConn(ctx, network, address, func(conn net.Conn) (err error) {
 		client := dns.Client{Timeout: c.timeout}
 		reply, _, err = client.ExchangeWithConnContext(ctx, question, &dns.Conn{Conn: conn, UDPSize: dns.DefaultMsgSize})
 		return err

@@ -54,6 +54,6 @@ func probeExec(ctx context.Context, address netip.AddrPort, c *check, checkDir s
 type outputHead struct{ kept []byte }
 
 func (o *outputHead) Write(p []byte) (int, error) {
-	o.kept = append(o.kept, p[:min(len(p), longestReason-len(o.kept))]...)
+	o.kept = append(o.kept, p[:min(len(p), maxReasonLength-len(o.kept))]...)
 	return len(p), nil
 }

@@ -22,9 +22,9 @@ import (
 )
 
 const (
-	longestBody = 64 << 10
-	// longestResponse adds room for headers and chunk framing.
-	longestResponse = 4 * longestBody
+	maxBodySize = 64 << 10
+	// maxResponseSize adds room for headers and chunk framing.
+	maxResponseSize = 4 * maxBodySize
 )
 
 // probeHTTP speaks on the connection itself. An http.Client would bring redirects,
@@ -38,7 +38,7 @@ func probeHTTP(ctx context.Context, address netip.AddrPort, c *check, roots *x50
 	if location, err := url.ParseRequestURI(target); err == nil {
 		target = location.RequestURI()
 	}
-	return converse(ctx, "tcp", address, func(conn net.Conn) error {
+	return withConn(ctx, "tcp", address, func(conn net.Conn) error {
 		if c.Type == "https" {
 			conn = tls.Client(conn, lenientTLS(server.Hostname(), roots, c.Insecure))
 			defer conn.Close()
@@ -46,7 +46,7 @@ func probeHTTP(ctx context.Context, address netip.AddrPort, c *check, roots *x50
 		if _, err := fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\nUser-Agent: vipsmith\r\nAccept: */*\r\nConnection: close\r\n\r\n", target, server.Host); err != nil {
 			return err
 		}
-		return judgeResponse(bufio.NewReader(http.MaxBytesReader(nil, conn, longestResponse)), c)
+		return checkResponse(bufio.NewReader(http.MaxBytesReader(nil, conn, maxResponseSize)), c)
 	})
 }
 
@@ -107,7 +107,7 @@ func readResponse(stream *bufio.Reader) (response, error) {
 	return r, err
 }
 
-func judgeResponse(stream *bufio.Reader, c *check) error {
+func checkResponse(stream *bufio.Reader, c *check) error {
 	r, err := readResponse(stream)
 	if err != nil {
 		return fmt.Errorf("read the response: %w", err)
@@ -115,11 +115,11 @@ func judgeResponse(stream *bufio.Reader, c *check) error {
 	accepted := slices.Contains(c.Status, r.code) || len(c.Status) == 0 && r.code/100 == 2
 	if !accepted {
 		if r.code/100 == 1 && r.code != http.StatusSwitchingProtocols {
-			return judgeResponse(stream, c)
+			return checkResponse(stream, c)
 		}
 		return fmt.Errorf("status %s", r.status)
 	}
-	bounded := io.LimitReader(r.body, longestBody)
+	bounded := io.LimitReader(r.body, maxBodySize)
 	if c.expect == nil {
 		// Hanging up in mid-response would fill the backend's log with errors.
 		_, _ = io.Copy(io.Discard, bounded)

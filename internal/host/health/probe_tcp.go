@@ -9,11 +9,11 @@ import (
 	"slices"
 )
 
-// longestReply bounds what tcp and udp checks read.
-const longestReply = 16 << 10
+// maxReplySize bounds what tcp and udp checks read.
+const maxReplySize = 16 << 10
 
 func probeTCP(ctx context.Context, address netip.AddrPort, c *check) error {
-	return converse(ctx, "tcp", address, func(conn net.Conn) error {
+	return withConn(ctx, "tcp", address, func(conn net.Conn) error {
 		if c.Send != "" {
 			if _, err := io.WriteString(conn, c.Send); err != nil {
 				return err
@@ -22,7 +22,7 @@ func probeTCP(ctx context.Context, address netip.AddrPort, c *check) error {
 		if c.expect == nil {
 			return nil
 		}
-		return awaitMatch(io.LimitReader(conn, longestReply), c)
+		return awaitMatch(io.LimitReader(conn, maxReplySize), c)
 	})
 }
 

@@ -45,7 +45,7 @@ func TestTCP(t *testing.T) {
 		expectFirst(t, m, chatty, topology.Check{Type: "tcp", Send: "bye\n", Expect: "ping"}, `reply "you said bye\n" does not match`)
 
 		verbose := serveTCP(t, host, func(conn net.Conn) {
-			fmt.Fprint(conn, strings.Repeat("\x1b", longestReply)+"ok")
+			fmt.Fprint(conn, strings.Repeat("\x1b", maxReplySize)+"ok")
 			staySilent(conn)
 		})
 		expectFirst(t, m, verbose, topology.Check{Type: "tcp", Expect: "ok"}, `reply "\x1b`)
@@ -79,10 +79,10 @@ func newWebServer(t *testing.T, host string) *httptest.Server {
 		w.WriteHeader(http.StatusNoContent)
 	})
 	routes.HandleFunc("/large", func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprint(w, "head"+strings.Repeat(".", longestBody)+"tail")
+		fmt.Fprint(w, "head"+strings.Repeat(".", maxBodySize)+"tail")
 	})
 	routes.HandleFunc("/headers", func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Padding", strings.Repeat(".", longestResponse))
+		w.Header().Set("Padding", strings.Repeat(".", maxResponseSize))
 	})
 	routes.HandleFunc("/hang", func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	server := &httptest.Server{Listener: listenTCP(t, host), Config: &http.Server{Handler: routes, ErrorLog: log.New(io.Discard, "", 0)}}

@@ -12,14 +12,14 @@ import (
 )
 
 func (p *prober) probeUDP(ctx context.Context, address netip.AddrPort, c *check) error {
-	return converse(ctx, "udp", address, func(conn net.Conn) error {
+	return withConn(ctx, "udp", address, func(conn net.Conn) error {
 		if _, err := io.WriteString(conn, c.Send); err != nil {
 			return err
 		}
 		if c.expect == nil {
-			return p.judgeSilence(ctx, conn, address.Addr(), c.timeout)
+			return p.checkSilentUDP(ctx, conn, address.Addr(), c.timeout)
 		}
-		reply := make([]byte, longestReply)
+		reply := make([]byte, maxReplySize)
 		n, err := conn.Read(reply)
 		if err == nil && !c.expect.Match(reply[:n]) {
 			return c.mismatch(reply[:n])
@@ -30,7 +30,7 @@ func (p *prober) probeUDP(ctx context.Context, address netip.AddrPort, c *check)
 
 // Many services never reply, and neither does a host that is gone. So after half
 // of the timeout, the host itself must show a sign of life.
-func (p *prober) judgeSilence(ctx context.Context, conn net.Conn, host netip.Addr, timeout time.Duration) error {
+func (p *prober) checkSilentUDP(ctx context.Context, conn net.Conn, host netip.Addr, timeout time.Duration) error {
 	_ = conn.SetReadDeadline(time.Now().Add(timeout / 2)) // a failure shows in the read
 	if _, err := conn.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) {
 		return err

@@ -12,7 +12,7 @@ import (
 	"unicode"
 )
 
-const longestReason = 256
+const maxReasonLength = 256
 
 type outcome uint8
 
@@ -79,9 +79,9 @@ func printable(text string) string {
 		}
 		return '?'
 	}, strings.Join(strings.Fields(text), " "))
-	if len(text) <= longestReason {
+	if len(text) <= maxReasonLength {
 		return text
 	}
 	const ellipsis = "..."
-	return strings.ToValidUTF8(text[:longestReason-len(ellipsis)], "") + ellipsis
+	return strings.ToValidUTF8(text[:maxReasonLength-len(ellipsis)], "") + ellipsis
 }

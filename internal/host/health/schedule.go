@@ -12,7 +12,7 @@ const (
 	firstProbeGap = 200 * time.Microsecond
 	// Probes start in batches, because waking up costs about as much as a probe.
 	batchesPerInterval = 100
-	longestBatchGap    = 20 * time.Millisecond
+	maxBatchGap        = 20 * time.Millisecond
 )
 
 // firstDelay is how long the i-th of n new targets waits for its first probe.
@@ -30,7 +30,7 @@ func phaseOf(i int, interval time.Duration) time.Duration {
 }
 
 func batched(offset, interval time.Duration) time.Duration {
-	return offset.Truncate(min(interval/batchesPerInterval, longestBatchGap))
+	return offset.Truncate(min(interval/batchesPerInterval, maxBatchGap))
 }
 
 // nextDue returns the first time at the target's phase that is over half an

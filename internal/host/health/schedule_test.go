@@ -79,7 +79,7 @@ func TestSlowTargetsLeaveRoomInALane(t *testing.T) {
 	for w := l.next(); w != nil; w = l.next() {
 		l.start(w)
 	}
-	if l.slow.running != 6 || l.prompt.running != 2 {
-		t.Errorf("%d slow and %d prompt probes run, want 6 and 2", l.slow.running, l.prompt.running)
+	if l.slow.running != 6 || l.fast.running != 2 {
+		t.Errorf("%d slow and %d prompt probes run, want 6 and 2", l.slow.running, l.fast.running)
 	}
 }

@@ -7,8 +7,8 @@ import (
 // verdict is the rise and fall state machine.
 type verdict struct {
 	state model.Health
-	// dissent counts the results in a row that contradict state.
-	dissent int
+	// streak counts the results in a row that contradict state.
+	streak int
 }
 
 func (v verdict) after(passed bool, rise, fall int) verdict {
@@ -16,8 +16,8 @@ func (v verdict) after(passed bool, rise, fall int) verdict {
 	if passed {
 		suggested, needed = model.Up, rise
 	}
-	if v.state == model.Unknown || v.state == suggested || v.dissent+1 >= needed {
+	if v.state == model.Unknown || v.state == suggested || v.streak+1 >= needed {
 		return verdict{state: suggested}
 	}
-	return verdict{state: v.state, dissent: v.dissent + 1}
+	return verdict{state: v.state, streak: v.streak + 1}
 }

@@ -63,7 +63,7 @@ func (p *Poller[T]) compile(ctx context.Context, snapshots []source.Snapshot, as
 			revision.Signed = append(revision.Signed, snapshot.Committed)
 		}
 	}
-	reusable := p.last != nil && !p.last.deservesRetry(asked)
+	reusable := p.last != nil && !p.last.shouldRetry(asked)
 	if allGit := !slices.Contains(revision.Commits, ""); reusable && allGit && slices.Equal(revision.Commits, p.last.Revision.Commits) {
 		return p.last.at(revision, snapshots), nil
 	}
@@ -98,10 +98,10 @@ func (c *Candidate[T]) at(revision model.Revision, snapshots []source.Snapshot) 
 
 // An evaluation may have run out of time only because the host was busy. Trying
 // it on every poll would keep the host so.
-func (c *Candidate[T]) deservesRetry(asked bool) bool {
-	const patience = 10 * time.Minute
+func (c *Candidate[T]) shouldRetry(asked bool) bool {
+	const retryInterval = 10 * time.Minute
 	invalid, ok := errors.AsType[*compile.InvalidError](c.Rejection)
-	return ok && invalid.OverLimit && (asked || time.Since(c.compiled) > patience)
+	return ok && invalid.OverLimit && (asked || time.Since(c.compiled) > retryInterval)
 }
 
 // Contains reports whether a commit, which may be abbreviated, is one of the

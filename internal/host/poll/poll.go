@@ -114,8 +114,8 @@ func (p *Poller[T]) Run(ctx context.Context, deliver func(context.Context, Resul
 // pause doubles with each failure, up to a limit that keeps recovery prompt. The
 // jitter, from 0 to 1, spreads a fleet that started together.
 func pause(interval time.Duration, failures int, jitter float64) time.Duration {
-	const maxDoublings, longest = 3, 5 * time.Minute
-	backedOff := min(interval<<min(failures, maxDoublings), max(interval, longest))
+	const maxDoublings, maxPause = 3, 5 * time.Minute
+	backedOff := min(interval<<min(failures, maxDoublings), max(interval, maxPause))
 	return time.Duration(float64(backedOff) * (0.9 + 0.2*jitter))
 }
 
@@ -142,8 +142,8 @@ func (p *Poller[T]) Now(ctx context.Context) error {
 // Stuck returns how long the present poll has run, if that is well past all of
 // its time limits, and otherwise zero.
 func (p *Poller[T]) Stuck() time.Duration {
-	longest := 2*time.Duration(len(p.options.Sources))*p.options.Git.Timeout + 12*p.options.Limits.Timeout + 2*time.Minute
-	if since := p.busySince.Load(); since != nil && time.Since(*since) > longest {
+	limit := 2*time.Duration(len(p.options.Sources))*p.options.Git.Timeout + 12*p.options.Limits.Timeout + 2*time.Minute
+	if since := p.busySince.Load(); since != nil && time.Since(*since) > limit {
 		return time.Since(*since)
 	}
 	return 0

@@ -7,13 +7,13 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// longestWord keeps a huge value from making the comparison slow.
-const longestWord = 256
+// maxWordLength keeps a huge value from making the comparison slow.
+const maxWordLength = 256
 
 // Nearest returns the candidate that word most likely misspells. Of equally
 // near candidates it returns the first.
 func Nearest(word string, candidates []string) (string, bool) {
-	if len(word) > longestWord {
+	if len(word) > maxWordLength {
 		return "", false
 	}
 	folded := fold(word)
