@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"io"
 	"math"
+	"slices"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/format/idxfile"
@@ -90,7 +91,7 @@ func (x *indexer) scan() (bases []packedObject, err error) {
 // add indexes an object, and then the deltas on it. Its content is nil unless it is a delta's result.
 func (x *indexer) add(o packedObject, kind plumbing.ObjectType, content []byte) (err error) {
 	x.index.Add(o.hash, uint64(o.Offset), o.crc)
-	deltas := append(x.byOffset[o.Offset], x.byHash[o.hash]...)
+	deltas := slices.Concat(x.byOffset[o.Offset], x.byHash[o.hash])
 	delete(x.byHash, o.hash)
 	if len(deltas) > 0 && content == nil && o.Length < maxLoadedSize {
 		content, err = x.load(o)
