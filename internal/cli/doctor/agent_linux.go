@@ -60,9 +60,10 @@ func (e *exam) checkConditions(s *status.Status) {
 			finding = e.warn("%s", c.Message)
 		}
 		finding.list(c.Lines(s.Time)).fix("%s", c.Fix)
-		if c.Code == status.OnHold {
+		switch c.Code {
+		case status.OnHold:
 			finding.run(e.resume())
-		} else if c.Code == status.HandedOver {
+		case status.HandedOver:
 			finding.run(e.resume("--handover"))
 		}
 	}
