@@ -118,8 +118,8 @@ func (g gateway) expectIPVSAdmAgrees(table render.Table) {
 	}
 }
 
+// Not parallel: ipvsadm skips an entry of a long dump if another namespace changes meanwhile.
 func TestIPVSAdmPrintsWhatWeRender(t *testing.T) {
-	t.Parallel()
 	g := newGateway(t)
 	// Many small random tables, spread over ports and marks, make one call enough.
 	var table render.Table
