@@ -133,13 +133,13 @@ func TestDoctorFallsBackOnTheLastGoodPlan(t *testing.T) {
 	p.syncFails("vird")
 	d = usesLastGoodPlan(p.examine())
 	d.has(doctor.Failure, "source", "invalid", "layers/10-base/more.cue:3")
-	d.has(doctor.Failure, "agent", "it rejected")
+	d.has(doctor.Failure, "agent", "is rejected")
 
 	p.write("/etc/vipsmith/token", "wrong", 0o640)
 	p.syncFails("401")
 	d = usesLastGoodPlan(p.examine())
 	d.has(doctor.Failure, "source", "401")
-	d.has(doctor.Failure, "agent", "last poll failed", "401")
+	d.has(doctor.Failure, "agent", "the sources cannot be read", "401")
 	usesLastGoodPlan(p.examine("--source", "http://127.0.0.1:1/lb.git")).has(doctor.Failure, "source", "refused", "check the URL")
 }
 

@@ -22,5 +22,5 @@ func TestExplainTellsWhyAHostLagsBehindItsCheckout(t *testing.T) {
 	f.repository.push("broken", "services: s0: vrid: 0")
 	f.syncFails()
 	f.repository.write("broken", "")
-	explain().exits(0, "the agent rejected", "broken.cue")
+	explain().exits(0, "is rejected", "broken.cue")
 }

@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -26,7 +28,7 @@ func (c *Client) Watch(ctx context.Context, query Query, deliver func([]*Object)
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			options.LabelSelector = query.Labels
-			watcher, err := c.in(query.Resource, query.Namespace).Watch(ctx, options)
+			watcher, err := dynamic.New(noRetries{c.rest}).Resource(query.Resource).Namespace(query.Namespace).Watch(ctx, options)
 			if err != nil && !apierrors.IsResourceExpired(err) {
 				fail(c.explain(err))
 			}
@@ -49,3 +51,9 @@ func (c *Client) Watch(ctx context.Context, query Query, deliver func([]*Object)
 type listWatch struct{ *cache.ListWatch }
 
 func (listWatch) IsWatchListSemanticsUnSupported() bool { return true }
+
+// noRetries lets a watch end at once when the server hangs up. client-go would try for ten
+// seconds and then give an empty watch, which a reflector takes for a quiet one, and repeats.
+type noRetries struct{ rest.Interface }
+
+func (n noRetries) Get() *rest.Request { return n.Interface.Get().MaxRetries(0) }

@@ -37,9 +37,10 @@ func (c *connections) track(conn net.Conn, state http.ConnState) {
 		closeAtOnce((*oldest)[0])
 		*oldest = (*oldest)[1:]
 	}
-	if state == http.StateActive {
+	switch state {
+	case http.StateActive:
 		c.busy = append(c.busy, conn)
-	} else if state == http.StateNew || state == http.StateIdle {
+	case http.StateNew, http.StateIdle:
 		c.idle = append(c.idle, conn)
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/vipsmith/vipsmith/internal/cli/slicesx"
+
 	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/internal/status"
 	"github.com/vipsmith/vipsmith/internal/text/prose"
@@ -93,7 +95,7 @@ func (l live) addHost() {
 	// An agent of an earlier release sends none.
 	for _, c := range status.Conditions(l.Status) {
 		if kind := kinds[c.Code]; kind != "" {
-			l.add(kind, "%s%s", c.Message, because(strings.Join(c.Lines(l.Time), "; ")))
+			l.add(kind, "%s%s", c.Message, because(strings.Join(slicesx.Map(c.Lines(l.Time), strings.TrimSpace), "; ")))
 		}
 	}
 }

@@ -159,7 +159,7 @@ func forgetsWhatIsDropped(f fixture) {
 	f.setSlice("a", "{addresses: [10.0.0.1]}")
 	w := f.start(f.kubeconfig(f.agent), render.Endpoints{"default/old": nil})
 	f.await(w, "10.0.0.1", "")
-	w.Watch([]topology.KubernetesService{f.service, f.service}, nil)
+	w.Watch([]topology.KubernetesService{f.service, f.service}, []string{"default/old"})
 	if status := w.Status(); len(status) != 1 || !status[0].Synced || len(w.snapshot()) != 1 {
 		f.Errorf("a repeated Watch left %+v and %v", status, w.snapshot())
 	}
