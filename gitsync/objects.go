@@ -25,11 +25,18 @@ type objectStore struct {
 	explain func(error) error
 	// partial says that a file which is missing was too large to be indexed.
 	partial atomic.Bool
+	// lastSized spares opening a file the work that looking at it has just done.
+	lastSized atomic.Pointer[sizedObject]
 
 	mutex       sync.Mutex
 	directories []string
 	packs       map[string]*pack // by the path of the index
 	deltaBases  gitcache.Object
+}
+
+type sizedObject struct {
+	hash plumbing.Hash
+	size int64
 }
 
 func newObjectStore(explain func(error) error) *objectStore {
@@ -103,10 +110,14 @@ func (s *objectStore) size(hash plumbing.Hash) (int64, error) {
 	if s.partial.Load() && !s.hasPacked(hash) {
 		return maxLoadedSize, nil
 	}
+	if last := s.lastSized.Load(); last != nil && last.hash == hash {
+		return last.size, nil
+	}
 	object, err := s.load(hash, false)
 	if err != nil {
 		return 0, err
 	}
+	s.lastSized.Store(&sizedObject{hash, object.Size()})
 	return object.Size(), nil
 }
 

@@ -9,36 +9,28 @@ import (
 
 // VIPs lists, in order, every address on which the host serves, whoever announces it.
 func (p *HostPlan) VIPs() []netip.Addr {
-	vips := p.balancedVIPs()
-	for _, vip := range p.Closed {
-		vips[vip] = true
-	}
+	vips := append(p.balancedVIPs(), p.Closed...)
 	for _, vip := range p.Announced() {
-		vips[vip.IP] = true
+		vips = append(vips, vip.IP)
 	}
-	return sortedDifference(vips, nil)
+	return sortedSet(vips)
 }
 
 // ClosedVIPs lists, in order, the VIPs on which the host's own programs must not
 // answer: those whose services all have ports or a mark, and none of them accepts.
 func (p *HostPlan) ClosedVIPs() []netip.Addr {
-	closed := p.balancedVIPs()
-	for _, vip := range p.Closed {
-		closed[vip] = true
-	}
-	for _, vip := range p.Open {
-		delete(closed, vip)
-	}
-	return sortedDifference(closed, nil)
+	return difference(sortedSet(append(p.balancedVIPs(), p.Closed...)), p.Open)
 }
 
 // balancedVIPs are those of the frontends, and of the routers that float nothing else.
-func (p *HostPlan) balancedVIPs() map[netip.Addr]bool {
-	vips, balanced := map[netip.Addr]bool{}, map[[2]string]bool{}
+func (p *HostPlan) balancedVIPs() []netip.Addr {
+	vips, balanced := make([]netip.Addr, 0, len(p.Services)), map[[2]string]bool{}
 	for _, service := range p.Services {
-		balanced[[2]string{service.Pool, service.Name}] = true
+		if service.Pool != "" {
+			balanced[[2]string{service.Pool, service.Name}] = true
+		}
 		if service.Frontend.Mark == 0 {
-			vips[service.Frontend.Address.Addr()] = true
+			vips = append(vips, service.Frontend.Address.Addr())
 		}
 	}
 	for _, router := range p.Routers {
@@ -46,43 +38,49 @@ func (p *HostPlan) balancedVIPs() map[netip.Addr]bool {
 			continue
 		}
 		for _, vip := range router.VIPs {
-			vips[vip.IP] = true
+			vips = append(vips, vip.IP)
 		}
 	}
-	return vips
+	return sortedSet(vips)
 }
 
 // noteOpenAndClosed records only the exceptions, which most plans do not have.
 func (h *host) noteOpenAndClosed(services []*topology.Service) {
-	closed := map[netip.Addr]bool{}
+	var closed, open []netip.Addr
 	for _, service := range services {
-		for _, vip := range h.values.VIPs(service) {
-			soFar, seen := closed[vip]
-			closed[vip] = (soFar || !seen) && service.Balances() && !service.Accept
+		if service.Balances() && !service.Accept {
+			closed = append(closed, h.values.VIPs(service)...)
+		} else {
+			open = append(open, h.values.VIPs(service)...)
 		}
 	}
-	balanced := h.plan.balancedVIPs()
-	h.plan.Open, h.plan.Closed = sortedDifference(balanced, closed), sortedDifference(closed, balanced)
+	closed, balanced := difference(sortedSet(closed), sortedSet(open)), h.plan.balancedVIPs()
+	h.plan.Open, h.plan.Closed = difference(balanced, closed), difference(closed, balanced)
 }
 
-func sortedDifference(these, without map[netip.Addr]bool) (rest []netip.Addr) {
-	for vip, in := range these {
-		if in && !without[vip] {
+func sortedSet(vips []netip.Addr) []netip.Addr {
+	slices.SortFunc(vips, netip.Addr.Compare)
+	return slices.Compact(vips)
+}
+
+// difference takes sorted sets.
+func difference(these, without []netip.Addr) (rest []netip.Addr) {
+	for _, vip := range these {
+		for len(without) > 0 && without[0].Less(vip) {
+			without = without[1:]
+		}
+		if len(without) == 0 || without[0] != vip {
 			rest = append(rest, vip)
 		}
 	}
-	slices.SortFunc(rest, netip.Addr.Compare)
 	return rest
 }
 
 // WithExposureOf completes a plan of a release that knew neither closed VIPs nor
 // syncInterface. It closes only what the later plan closes, and syncs as that does.
 func (p *HostPlan) WithExposureOf(later *HostPlan) *HostPlan {
-	plan, closed := *p, map[netip.Addr]bool{}
-	for _, vip := range later.ClosedVIPs() {
-		closed[vip] = true
-	}
-	plan.Open = sortedDifference(p.balancedVIPs(), closed)
+	plan := *p
+	plan.Open = difference(p.balancedVIPs(), later.ClosedVIPs())
 	if p.Gateway != nil && later.Gateway != nil {
 		plan.Gateway = new(*p.Gateway)
 		plan.Gateway.SyncInterface = later.Gateway.SyncInterface

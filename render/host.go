@@ -41,9 +41,9 @@ func Host(t *topology.Topology, values *alloc.Assignment, name string) (*HostPla
 		h.addStaticVIPs(service)
 	}
 	h.addRouters(services)
-	h.noteOpenAndClosed(services)
 	h.plan.keepRoutes(t.RoutesOn(gateway))
 	slices.SortFunc(h.plan.Services, func(a, b *Service) int { return a.Frontend.Compare(b.Frontend) })
+	h.noteOpenAndClosed(services)
 	h.plan.sortVIPs()
 	return h.plan, h.found
 }

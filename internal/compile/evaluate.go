@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/vipsmith/vipsmith/internal/compile/literal"
 	"github.com/vipsmith/vipsmith/internal/compile/sandbox"
@@ -43,22 +45,26 @@ func (c *Compiler) evaluate(ctx context.Context, units []*unit) error {
 	next, values, plain := cache{}, 0, map[*scope]bool{nil: true}
 	const evaluating = "evaluating directories"
 	defer c.Progress(evaluating, len(units), len(units))
-	for i, u := range units {
+	for done := 0; done < len(units); {
 		if err := context.Cause(ctx); err != nil {
 			return err
 		}
-		c.Progress(evaluating, i-len(jobs), len(units))
-		known := c.cache[u.key]
-		if known == nil {
-			known = c.evaluatePlain(u, plain[u.parent], topology.MaxNodes-values)
+		c.Progress(evaluating, done-len(jobs), len(units))
+		some := independent(units[done:])
+		for i, known := range c.evaluateTogether(some, plain, topology.MaxNodes-values) {
+			if u := some[i]; known == nil {
+				missing, jobs = append(missing, u), append(jobs, sandbox.Job{Dir: u.dir})
+			} else {
+				next[u.key], values, plain[u.scope] = known, values+known.values, known.isPlain
+			}
 		}
-		if known == nil {
-			missing, jobs = append(missing, u), append(jobs, sandbox.Job{Dir: u.dir})
-		} else {
-			next[u.key], values, plain[u.scope] = known, values+known.values, known.isPlain
-		}
+		done += len(some)
 	}
 	c.cache = next
+	if values > topology.MaxNodes && len(jobs) == 0 {
+		// Units that ran together have shared their room. The sandbox reports that.
+		missing, jobs = units[len(units)-1:], []sandbox.Job{{Dir: units[len(units)-1].dir}}
+	}
 	var mutex sync.Mutex
 	finished := 0
 	return c.run(ctx, missing, jobs, func(i int, result schema.Result) error {
@@ -76,6 +82,43 @@ func (c *Compiler) evaluate(ctx context.Context, units []*unit) error {
 	})
 }
 
+// independent returns a few of the first units, none of which is another's ancestor.
+func independent(units []*unit) []*unit {
+	const maxTogether = 16
+	for i, u := range units {
+		if i == maxTogether || slices.ContainsFunc(units[:i], func(earlier *unit) bool { return earlier.scope == u.parent }) {
+			return units[:i]
+		}
+	}
+	return units
+}
+
+// evaluateTogether gives nil for each unit that is not cached, and needs CUE.
+func (c *Compiler) evaluateTogether(units []*unit, plain map[*scope]bool, room int) []*evaluation {
+	const maxThreads = 4
+	results, turns := make([]*evaluation, len(units)), make(chan struct{}, min(maxThreads, runtime.GOMAXPROCS(0)))
+	var running sync.WaitGroup
+	var used, evaluated atomic.Int64
+	for i, u := range units {
+		if results[i] = c.cache[u.key]; results[i] != nil {
+			continue
+		}
+		running.Go(func() {
+			turns <- struct{}{}
+			defer func() { <-turns }()
+			if results[i] = c.evaluatePlain(u, plain[u.parent], room-int(used.Load())); results[i] != nil {
+				used.Add(int64(results[i].values))
+				evaluated.Add(1)
+				// This marks what is valid, so that the layer's own pass skips it.
+				topology.NewLayer(u.layer, results[i].Values)
+			}
+		})
+	}
+	running.Wait()
+	c.evaluations += int(evaluated.Load())
+	return results
+}
+
 // evaluatePlain returns nil for a directory that needs CUE.
 func (c *Compiler) evaluatePlain(u *unit, alone bool, room int) *evaluation {
 	files, room := u.ownFiles(), min(room, int(c.limits.Memory/bytesPerValue/2))
@@ -86,7 +129,6 @@ func (c *Compiler) evaluatePlain(u *unit, alone bool, room int) *evaluation {
 	if values == nil {
 		return nil
 	}
-	c.evaluations++
 	// The values share their files' memory, so a plan that keeps some of each version would keep them all.
 	if c.baseline != nil {
 		values = unpack(pack(values))

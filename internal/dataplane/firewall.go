@@ -109,6 +109,7 @@ func (d *Dataplane) applyRules(ctx context.Context, resync bool, outcome *model.
 	case r.drifted:
 		write = firewall.Apply
 	}
+	r.watch.Start()
 	masquerades, wasDrifted := r.set.Masquerades(), r.drifted
 	done, err := write(ctx, &r.set)
 	r.err, r.drifted = err, false

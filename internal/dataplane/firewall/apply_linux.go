@@ -41,6 +41,7 @@ func ApplyChanges(ctx context.Context, rules *Set) (Change, error) {
 		return Apply(ctx, rules)
 	}
 	if len(rules.changed) == 0 {
+		rules.changed = nil // an empty map keeps its size
 		return Change{}, nil
 	}
 	l, added, removed := newLayout(rules.shape()), elements{}, elements{}

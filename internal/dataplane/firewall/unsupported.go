@@ -15,6 +15,7 @@ type Watch struct{}
 
 func (*Watch) Changed() bool { return false }
 func (*Watch) Expect()       {}
+func (*Watch) Start()        {}
 func (*Watch) Close()        {}
 
 func Apply(context.Context, *Set) (Change, error)        { return Change{}, errNotLinux }

@@ -29,6 +29,13 @@ func (w *Watch) Changed() bool {
 	return changed
 }
 
+// Start comes before the first write, so that Changed need not report that one.
+func (w *Watch) Start() {
+	if w.generation == nil {
+		w.Changed()
+	}
+}
+
 // Expect takes the next write for the caller's own.
 func (w *Watch) Expect() {
 	if number := w.generation[max(0, len(w.generation)-4):]; len(number) == 4 {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/vishvananda/netlink/nl"
@@ -21,10 +22,9 @@ func (v *IPVS) Apply(ctx context.Context, operations []reconcile.Operation) erro
 	outcomes := make([]error, len(operations))
 	done := 0
 	err := v.lock.do(ctx, func() error {
-		for done < len(operations) && ctx.Err() == nil {
-			end := min(done+v.socket.batchSize, len(operations))
-			v.applyBatch(operations[done:end], outcomes[done:end])
-			done = end
+		for b := range v.encodeAhead(ctx, operations) {
+			v.send(b, operations[done:], outcomes[done:])
+			done += len(b.refusals)
 		}
 		return ctx.Err()
 	})
@@ -34,23 +34,52 @@ func (v *IPVS) Apply(ctx context.Context, operations []reconcile.Operation) erro
 	return collectFailures(operations, outcomes)
 }
 
-func (v *IPVS) applyBatch(operations []reconcile.Operation, outcomes []error) {
-	requests, origins := make([]*nl.NetlinkRequest, 0, len(operations)), make([]int, 0, len(operations))
-	for i, operation := range operations {
-		var request *nl.NetlinkRequest
-		if request, outcomes[i] = encodeOperation(v.family, operation); outcomes[i] == nil {
-			requests, origins = append(requests, request), append(origins, i)
+// A batch is some operations, ready to be sent.
+type batch struct {
+	requests []*nl.NetlinkRequest
+	// origins holds the index of each request's operation, and refusals why an operation has none.
+	origins  []int
+	refusals []error
+}
+
+// encodeAhead prepares each batch while the kernel works on the one before. The caller must take all.
+func (v *IPVS) encodeAhead(ctx context.Context, operations []reconcile.Operation) <-chan batch {
+	batches := make(chan batch, 1)
+	encode := func() {
+		defer close(batches)
+		for some := range slices.Chunk(operations, v.socket.batchSize) {
+			b := batch{make([]*nl.NetlinkRequest, 0, len(some)), make([]int, 0, len(some)), make([]error, len(some))}
+			for i := range some {
+				var request *nl.NetlinkRequest
+				if request, b.refusals[i] = encodeOperation(v.family, some[i]); b.refusals[i] == nil {
+					b.requests, b.origins = append(b.requests, request), append(b.origins, i)
+				}
+			}
+			if ctx.Err() != nil {
+				return
+			}
+			batches <- b
 		}
 	}
-	if len(requests) == 0 {
+	if len(operations) > v.socket.batchSize {
+		go encode()
+	} else {
+		encode()
+	}
+	return batches
+}
+
+func (v *IPVS) send(b batch, operations []reconcile.Operation, outcomes []error) {
+	copy(outcomes, b.refusals)
+	if len(b.requests) == 0 {
 		return
 	}
 	syncs := sync.OnceValue(func() bool {
 		daemons, err := v.readSyncDaemons()
 		return err == nil && len(daemons) > 0
 	})
-	for i, err := range v.socket.write(requests...) {
-		if origin := origins[i]; err != nil && !alreadyGone(operations[origin], err) {
+	for i, err := range v.socket.write(b.requests...) {
+		if origin := b.origins[i]; err != nil && !alreadyGone(operations[origin], err) {
 			outcomes[origin] = explainRefusal(operations[origin], err, syncs)
 		}
 	}

@@ -17,6 +17,8 @@ type kernelState struct {
 	pending model.Update
 	// resync, newVIPs and cleanup go into the next Update.
 	resync, newVIPs, cleanup bool
+	// queue holds the dirty entries in order, between the batches of a large load.
+	queue []*entry
 	// isLoading says that the plan has yet to be applied once.
 	isLoading bool
 	// written holds the frontends that were written during a Scan. It is nil if none is under way.
@@ -144,7 +146,12 @@ func (m *Machine) update() {
 		m.touch(func(e *entry) bool { return e.isOwned && e.isRead })
 		k.resync = true
 	}
-	entries := m.dirty.sorted()
+	// What is left of a large load is in order already.
+	entries := slices.DeleteFunc(k.queue, func(e *entry) bool { return !m.dirty[e] })
+	if len(entries) != len(m.dirty) {
+		entries = m.dirty.sorted()
+	}
+	k.queue = nil
 	var unread []render.Frontend
 	for _, e := range entries {
 		if e.isOwned && !e.isRead {
@@ -194,6 +201,7 @@ func (m *Machine) takeBatch(entries []*entry) (batch []*entry) {
 			for _, taken := range batch {
 				delete(m.dirty, taken)
 			}
+			m.kernel.queue = entries
 			return batch
 		}
 		if e.planned != nil && e.table == nil {

@@ -7,7 +7,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
+	"strings"
 )
 
 // formatVersion is the version of every file in the directory.
@@ -39,6 +41,9 @@ func encode(value any) (content []byte, checksum string, err error) {
 	if err != nil {
 		return nil, "", err
 	}
+	if plan, is := value.(*packedPlan); is {
+		data = slices.Concat(data[:len(data)-len("}")], []byte(tableField), plan.text, []byte(`"}`))
+	}
 	checksum = checksumOf(data)
 	head := fmt.Appendf(nil, `{"version":%d,"sha256":%q,"data":`, formatVersion, checksum)
 	return slices.Concat(head, data, []byte("}\n")), checksum, nil
@@ -67,8 +72,23 @@ func decode(content []byte, value any) (envelope, error) {
 	case e.Version < 1 || e.Checksum != checksumOf(e.Data):
 		return e, fmt.Errorf("%w: its checksum is wrong", ErrDamaged)
 	}
+	if plan, is := value.(*packedPlan); is && e.Version > 1 {
+		return e, decodePlan(e.Data, plan)
+	}
 	if err := json.Unmarshal(e.Data, value); err != nil {
 		return e, fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
 	return e, nil
+}
+
+// decodePlan refuses a field that it does not know, since to serve without it would be to serve another plan.
+func decodePlan(data []byte, plan *packedPlan) error {
+	head, text, _ := bytes.Cut(data, []byte(tableField))
+	plan.text = bytes.TrimSuffix(text, []byte(`"}`))
+	decoder := json.NewDecoder(io.MultiReader(bytes.NewReader(head), strings.NewReader("}")))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(plan); err != nil {
+		return fmt.Errorf("%w, with something that this one lacks (%w): upgrade vipsmith", ErrNewer, err)
+	}
+	return nil
 }

@@ -11,44 +11,40 @@ import (
 	"github.com/vipsmith/vipsmith/topology"
 )
 
-// packedPlan is a plan as it is saved. Encoding each backend as an object would
-// take most of the time of a commit, and of a start, so the usual ones are rows.
+// packedPlan is a plan as it is saved. Encoding each service and backend as an object
+// would take most of the time of a commit, and of a start, so the usual ones are a table.
 type packedPlan struct {
 	render.HostPlan
-	Services []packedService `json:"services"`
-	// Gone and SameHeader are set only in a difference, whose Services are those that have changed.
+	// Services are those that the table cannot hold.
+	Services []packedService `json:"services,omitempty"`
+	// Gone and SameHeader are set only in a difference, which has only the services that have changed.
 	Gone       []render.Frontend `json:"gone,omitempty"`
 	SameHeader bool              `json:"sameHeader,omitzero"`
+	table
 }
 
 type packedService struct {
 	render.Service
+	// Rows is what format 1 has for a table.
 	Rows rows `json:"rows,omitzero"`
 }
 
 // rows is a service's backends as one text, with a line for each: the address,
-// method, weight, route and name, between tabs. No name holds either separator.
+// method, weight, route and name, between tabs.
 type rows []render.Backend
 
-func needsNoObject(b *render.Backend) bool {
-	return *b == render.Backend{Name: b.Name, Address: b.Address, Route: b.Route, Method: b.Method, Weight: b.Weight}
-}
-
-func packService(service *render.Service) packedService {
-	packed, usual := packedService{Service: *service}, len(service.Backends) > 0
-	for i := range service.Backends {
-		usual = usual && needsNoObject(&service.Backends[i])
+func (p *packedPlan) add(service *render.Service) {
+	if fitsTable(service) {
+		p.addRow(service)
+	} else {
+		p.Services, p.text = append(p.Services, packedService{Service: *service}), append(p.text, ';')
 	}
-	if usual {
-		packed.Rows, packed.Backends = service.Backends, nil
-	}
-	return packed
 }
 
 func pack(plan *render.HostPlan) *packedPlan {
-	packed := &packedPlan{HostPlan: *plan, Services: make([]packedService, len(plan.Services))}
-	for i, service := range plan.Services {
-		packed.Services[i] = packService(service)
+	packed := &packedPlan{HostPlan: *plan}
+	for _, service := range plan.Services {
+		packed.add(service)
 	}
 	return packed
 }
@@ -59,52 +55,40 @@ func packDifference(base, plan *render.HostPlan) *packedPlan {
 	if !packed.SameHeader {
 		packed.HostPlan = *plan
 	}
+	room := len(plan.Services)/differenceDivisor - 1
 	for then, now := range model.Changes(base.Services, plan.Services) {
+		room--
+		if room < 0 {
+			break
+		}
 		if now == nil {
 			packed.Gone = append(packed.Gone, then.Frontend)
 		} else {
-			packed.Services = append(packed.Services, packService(now))
+			packed.add(now)
 		}
 	}
-	if (len(packed.Services)+len(packed.Gone)+1)*differenceDivisor > len(plan.Services) {
+	if room < 0 {
 		return nil
 	}
 	return packed
 }
 
 // unpack lays the plan over its base, which is empty for a whole one.
-func (p *packedPlan) unpack(base *render.HostPlan) *render.HostPlan {
-	plan, replaced := p.HostPlan, map[render.Frontend]bool{}
+func (p *packedPlan) unpack(base *render.HostPlan) (*render.HostPlan, error) {
+	plan, gone := p.HostPlan, model.SetOf(p.Gone)
 	if p.SameHeader {
 		plan = *base
 	}
-	plan.Services = make([]*render.Service, len(p.Services))
-	for i, service := range p.Services {
+	var others []*render.Service
+	for _, service := range p.Services {
 		if service.Rows != nil {
 			service.Backends = service.Rows
 		}
-		plan.Services[i] = new(service.Service)
+		others = append(others, new(service.Service))
 	}
-	if len(base.Services) == 0 {
-		return &plan
-	}
-	for _, frontend := range p.Gone {
-		replaced[frontend] = true
-	}
-	plan.Services = render.MergeServices(base.Services, plan.Services, func(s *render.Service) bool { return replaced[s.Frontend] })
-	return &plan
-}
-
-func (r rows) MarshalText() ([]byte, error) {
-	text := make([]byte, 0, 40*len(r))
-	for i := range r {
-		b := &r[i]
-		text = append(append(b.Address.AppendTo(text), '\t'), b.Method...)
-		text = strconv.AppendUint(append(text, '\t'), uint64(b.Weight), 10)
-		text = append(append(text, '\t'), b.Route...)
-		text = append(append(append(text, '\t'), b.Name...), '\n')
-	}
-	return text, nil
+	changed, err := p.readRows(others)
+	plan.Services = render.MergeServices(base.Services, changed, func(s *render.Service) bool { return gone[s.Frontend] })
+	return &plan, err
 }
 
 func (r *rows) UnmarshalText(content []byte) error {

@@ -31,7 +31,7 @@ const (
 func Seal(plan *render.HostPlan, earlier *model.Plan) *model.Plan {
 	sealed := &model.Plan{HostPlan: plan, Digests: make([][sha256.Size]byte, len(plan.Services))}
 	earlier = cmp.Or(earlier, &model.Plan{HostPlan: &render.HostPlan{}})
-	whole, at := sha256.New(), 0
+	whole, digests, at := sha256.New(), &digester{}, 0
 	_ = json.NewEncoder(whole).Encode(model.Header(plan)) // plans hold nothing that can fail to be encoded
 	for i, service := range plan.Services {
 		for at < len(earlier.Services) && earlier.Services[at] != service && earlier.Services[at].Frontend.Compare(service.Frontend) < 0 {
@@ -44,8 +44,7 @@ func Seal(plan *render.HostPlan, earlier *model.Plan) *model.Plan {
 		if shared && earlier.Digests != nil {
 			sealed.Digests[i] = earlier.Digests[at]
 		} else {
-			text, _ := json.Marshal(packService(service))
-			sealed.Digests[i] = sha256.Sum256(text)
+			sealed.Digests[i] = digests.of(service)
 		}
 		if shared {
 			at++
@@ -54,6 +53,26 @@ func Seal(plan *render.HostPlan, earlier *model.Plan) *model.Plan {
 	}
 	sealed.Hash = hex.EncodeToString(whole.Sum(nil))
 	return sealed
+}
+
+// A digester hashes services, and each of their kinds only once.
+type digester struct {
+	table
+	kinds [][sha256.Size]byte
+}
+
+func (d *digester) of(service *render.Service) [sha256.Size]byte {
+	if !fitsTable(service) {
+		text, _ := json.Marshal(service)
+		return sha256.Sum256(text)
+	}
+	kind := d.kindOf(service)
+	if kind == len(d.kinds) {
+		text, _ := json.Marshal(&d.Kinds[kind])
+		d.kinds = append(d.kinds, sha256.Sum256(text))
+	}
+	d.text = appendRow(append(d.text[:0], d.kinds[kind][:]...), service)
+	return sha256.Sum256(d.text)
 }
 
 func isSame(a, b *render.Service) bool {
@@ -158,7 +177,9 @@ func (d *Dir) readPlan(hash string) (plan *render.HostPlan, err error) {
 		case packed.Version > render.PlanVersion:
 			return nil, &fs.PathError{Op: "read", Path: path, Err: fmt.Errorf("%w, with plan version %d: upgrade vipsmith", ErrNewer, packed.Version)}
 		}
-		plan = packed.unpack(plan)
+		if plan, err = packed.unpack(plan); err != nil {
+			return nil, &fs.PathError{Op: "read", Path: filepath.Join(d.path, name), Err: fmt.Errorf("%w: %w", ErrDamaged, err)}
+		}
 	}
 	return plan, nil
 }

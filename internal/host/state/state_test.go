@@ -1,6 +1,7 @@
 package state
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -272,5 +274,35 @@ func TestAChangedServiceCostsOnlyItsOwnBytes(t *testing.T) {
 	}
 	if _, files := dir.listPlans(); whole > 5 || len(files) > 2*maxChain {
 		t.Errorf("%d of 100 plans were written whole, and %d files are left", whole, len(files))
+	}
+}
+
+func TestAnyNameSurvivesTheTable(t *testing.T) {
+	dir, saved := filled(t)
+	service := *saved.Plan.Services[0]
+	service.Frontend.Family, service.Frontend.Address, service.Backends = topology.IPv6, netip.MustParseAddrPort("[2001:db8::1]:53"), nil
+	for i, name := range []string{`a,b;c d`, `"\\`, tableField, "%zz+é", "[::1]:80"} {
+		service.Backends = append(service.Backends, render.Backend{
+			Name: name, Route: name, Address: netip.MustParseAddrPort("[fd00::1]:53"), Method: topology.MethodNAT, Weight: uint32(i / 2),
+		})
+	}
+	service.Check = &topology.Check{Type: "tcp", Send: tableField}
+	plan := Seal(&render.HostPlan{Version: 1, Services: []*render.Service{&service}}, nil)
+	save(t, dir, model.Records{Plan: plan, Applied: saved.Applied.With(model.Revision{Plan: plan.Hash})})
+	if got, err := Peek(dir.path).Load(); err != nil || !reflect.DeepEqual(got.Plan.HostPlan, plan.HostPlan) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestAPlanWithAFeatureOfALaterReleaseIsRefused(t *testing.T) {
+	dir, saved := filled(t)
+	name := planFile(saved.Plan.Hash)
+	content, err := os.ReadFile(filepath.Join(dir.path, name))
+	must(t, err)
+	e, err := unwrap(content)
+	must(t, err)
+	must(t, dir.write(name, json.RawMessage(bytes.Replace(e.Data, []byte(`"vrid":`), []byte(`"later":true,"vrid":`), 1))))
+	if _, err := Peek(dir.path).Load(); !errors.Is(err, ErrNewer) || !strings.Contains(err.Error(), `"later"`) {
+		t.Errorf("got %v", err)
 	}
 }
