@@ -26,7 +26,7 @@ func Host(t *topology.Topology, values *alloc.Assignment, name string) (*HostPla
 		routes:  indexRoutes(t.RoutesOn(gateway)),
 	}
 	if gateway != nil {
-		h.plan.Gateway = &Gateway{gateway.Cluster, gateway.Address, gateway.Address6, gateway.Priority, gateway.Track, gateway.SyncInterface}
+		h.plan.Gateway = &Gateway{gateway.Cluster, gateway.Address, gateway.Address6, gateway.Priority, gateway.Track, gateway.SyncInterface, gateway.Timeouts}
 	} else if len(t.Gateways) > 0 {
 		return nil, nil
 	}
@@ -38,6 +38,9 @@ func Host(t *topology.Topology, values *alloc.Assignment, name string) (*HostPla
 				Fix("use fewer VIPs and ports, or one fwmark in their place; a check counts once more for each 64 bytes of its text")
 			return h.plan, h.found
 		}
+	}
+	h.placeVIPs(services)
+	for _, service := range services {
 		h.addStaticVIPs(service)
 	}
 	h.addRouters(services)
@@ -54,8 +57,10 @@ type host struct {
 	values  *alloc.Assignment
 	routes  routeIndex
 	taken   map[Frontend]use
-	rules   int
-	found   topology.Diagnostics
+	// placed holds the service that has chosen the interface of a VIP, if any has.
+	placed map[netip.Addr]*topology.Service
+	rules  int
+	found  topology.Diagnostics
 }
 
 // use is a port of a service that has taken a frontend.
@@ -101,7 +106,7 @@ func (h *host) template(service *topology.Service, port topology.Port, family to
 			OnePacket: service.OnePacket && (port.Protocol == topology.UDP || service.Mark != 0),
 		},
 		SNAT: service.SNAT, Check: cmp.Or(port.Check, service.Check),
-		Quorum: service.Quorum, Hysteresis: service.Hysteresis, RemoveIfEmpty: service.RemoveIfEmpty,
+		CloseOnDown: service.CloseOnDown, Quorum: service.Quorum, Hysteresis: service.Hysteresis, RemoveIfEmpty: service.RemoveIfEmpty,
 		DrainTimeout: topology.Duration(service.DrainTimeout), Kubernetes: service.Kubernetes,
 		Pods: podsOf(service), Backends: h.backends(service, port, family),
 	}
@@ -141,18 +146,23 @@ func (h *host) add(service *topology.Service, rendered Service, frontend Fronten
 
 // size counts a long text as several rules, since each frontend is saved with its own copy.
 func (s *Service) size() int {
-	const bytesPerRule = 64
-	length := func(c *topology.Check) int {
-		if c == nil {
-			return 0
-		}
-		return len(c.Path) + len(c.Host) + len(c.Expect) + len(c.Query) + len(c.Send) + len(c.Status) + len(strings.Join(c.Command, " "))
-	}
-	size := 1 + length(s.Check)/bytesPerRule
+	size := 1 + textSize(s.Check)
 	for i := range s.Backends {
-		size += 1 + length(s.Backends[i].Check)/bytesPerRule
+		size += 1 + textSize(s.Backends[i].Check)
 	}
 	return size
+}
+
+func textSize(c *topology.Check) int {
+	const bytesPerRule = 64
+	if c == nil {
+		return 0
+	}
+	length := len(c.Path) + len(c.Host) + len(c.Expect) + len(c.Query) + len(c.Send) + len(c.Status) + len(strings.Join(c.Command, " "))
+	for _, request := range c.Requests {
+		length += bytesPerRule + len(request.Path) + len(request.Host) + len(request.Expect) + len(request.Status)
+	}
+	return length / bytesPerRule
 }
 
 func reportClash(found *topology.Diagnostics, frontend Frontend, this, other use) {
@@ -191,17 +201,4 @@ func CheckPools(t *topology.Topology, values *alloc.Assignment) topology.Diagnos
 		}
 	}
 	return found
-}
-
-func (h *host) interfaceOf(pool *topology.Pool) string {
-	return cmp.Or(pool.Interface, h.gateway.Interface)
-}
-
-func (h *host) addStaticVIPs(service *topology.Service) {
-	if service.Pool == nil || service.Pool.Announce != topology.AnnounceStatic {
-		return
-	}
-	for _, vip := range h.values.VIPs(service) {
-		h.plan.Addresses = append(h.plan.Addresses, Address{vip, h.interfaceOf(service.Pool)})
-	}
 }

@@ -4,7 +4,9 @@
 package render
 
 import (
+	"cmp"
 	"encoding/json"
+	"fmt"
 	"hash/crc32"
 	"net/netip"
 
@@ -26,6 +28,8 @@ type HostPlan struct {
 	// Addresses are the VIPs of "static" pools.
 	Addresses []Address `json:"addresses"`
 	Routers   []Router  `json:"routers"`
+	// Tracked are the services of "static" pools that have attachments.
+	Tracked []Tracked `json:"tracked,omitempty"`
 	// Open and Closed are the VIPs for which ClosedVIPs cannot tell from the rest of the plan.
 	Open   []netip.Addr `json:"open,omitempty"`
 	Closed []netip.Addr `json:"closed,omitempty"`
@@ -41,7 +45,8 @@ type Gateway struct {
 	Priority uint8      `json:"priority"`
 	Track    []string   `json:"track,omitempty"`
 	// SyncInterface is empty for no connection sync.
-	SyncInterface string `json:"syncInterface,omitzero"`
+	SyncInterface string            `json:"syncInterface,omitzero"`
+	Timeouts      topology.Timeouts `json:"timeouts,omitzero"`
 }
 
 // SyncID keeps the sync daemons of different clusters apart. A host can have only
@@ -62,6 +67,7 @@ type Service struct {
 	Tunnel        topology.Tunnel             `json:"tunnel,omitzero"`
 	SNAT          bool                        `json:"snat,omitzero"`
 	Check         *topology.Check             `json:"check,omitzero"`
+	CloseOnDown   bool                        `json:"closeOnDown,omitzero"`
 	Quorum        uint32                      `json:"quorum"`
 	Hysteresis    uint32                      `json:"hysteresis,omitzero"`
 	RemoveIfEmpty bool                        `json:"removeIfEmpty,omitzero"`
@@ -142,6 +148,33 @@ type Router struct {
 	SyncGroup    string            `json:"syncGroup,omitzero"`
 	// Peers are the other members, and then the foreign unicast routers.
 	Peers []Peer `json:"peers"`
+	// Priority is zero for the gateway's.
+	Priority uint8 `json:"priority,omitzero"`
+	// Unlisted are the VIPs that advertisements leave out.
+	Unlisted []netip.Addr `json:"unlisted,omitempty"`
+	topology.Election
+	topology.Attachments
+}
+
+// PriorityOf returns the host's priority in one of its routers, before trackers.
+func (p *HostPlan) PriorityOf(router *Router) uint8 {
+	return cmp.Or(router.Priority, p.Gateway.Priority)
+}
+
+// VirtualInterface names the macvlan interface that has the router's virtual MAC address, if it has one.
+func (r *Router) VirtualInterface() string {
+	if !r.VirtualMAC {
+		return ""
+	}
+	return fmt.Sprintf("vs%s-%d-%06x", r.Family[len("ipv"):], r.VRID, crc32.ChecksumIEEE([]byte(r.Pool))>>8)
+}
+
+// Tracked is a service whose static VIPs, which are among the plan's Addresses, have attachments.
+type Tracked struct {
+	Pool    string    `json:"pool"`
+	Service string    `json:"service"`
+	VIPs    []Address `json:"vips"`
+	topology.Attachments
 }
 
 // Peer is another member of a virtual router.

@@ -17,18 +17,20 @@ func (h *host) addRouters(services []*topology.Service) {
 	}
 	first := map[identity]*topology.Service{}
 	holders := map[netip.Addr]*topology.Service{}
-	added := map[*alloc.Router]bool{}
+	added, priorities := map[*alloc.Router]int{}, h.sharePriorities(services)
 	for _, service := range services {
 		if service.Pool == nil {
 			continue
 		}
 		h.refuseVIPOfTwoPools(service, holders)
 		for _, shared := range h.values.RoutersOf(service) {
-			if added[shared] {
+			if at, isAdded := added[shared]; isAdded {
+				h.join(&h.plan.Routers[at], service)
 				continue
 			}
-			added[shared] = true
-			router := h.router(shared, service.Pool)
+			added[shared] = len(h.plan.Routers)
+			router := h.router(shared, service.Pool, priorities[electionOf(shared)])
+			h.join(&router, service)
 			key := identity{router.Interface, router.Family, router.VRID}
 			if other := first[key]; other != nil {
 				h.found.Errorf(service.Pool.Source.At("segment"), "pools %q and %q use %s vrid %d on one interface of gateway %q",
@@ -40,6 +42,61 @@ func (h *host) addRouters(services []*topology.Service) {
 			h.plan.Routers = append(h.plan.Routers, router)
 		}
 	}
+}
+
+// join adds what one of a router's services brings to it.
+func (h *host) join(router *Router, service *topology.Service) {
+	if service.Unlisted {
+		for _, vip := range h.values.VIPs(service) {
+			if topology.FamilyOf(vip) == router.Family {
+				router.Unlisted = append(router.Unlisted, vip)
+			}
+		}
+	}
+	// A route of a family that has no router goes with the other.
+	attach(&router.Attachments, service, cmp.Or(service.Interface, h.gateway.InterfaceFor(service.Pool)), func(family topology.Family) bool {
+		return family == router.Family || !slices.Contains(service.Families, family)
+	})
+}
+
+// An election is a sync group, or a router that is in none.
+type election struct {
+	syncGroup string
+	router    *alloc.Router
+}
+
+func electionOf(router *alloc.Router) election {
+	if router.SyncGroup != "" {
+		return election{syncGroup: router.SyncGroup}
+	}
+	return election{router: router}
+}
+
+// sharePriorities finds the service that sets each gateway's priority in each election.
+func (h *host) sharePriorities(services []*topology.Service) map[election]map[string]*topology.Service {
+	all := map[election]map[string]*topology.Service{}
+	for _, service := range services {
+		if len(service.Priorities) == 0 || service.Pool == nil {
+			continue
+		}
+		for _, shared := range h.values.RoutersOf(service) {
+			key := electionOf(shared)
+			if all[key] == nil {
+				all[key] = map[string]*topology.Service{}
+			}
+			for gateway, priority := range service.Priorities {
+				if other := all[key][gateway]; other == nil {
+					all[key][gateway] = service
+				} else if other.Priorities[gateway] != priority {
+					h.found.Errorf(service.Source.Field("priorities").At(gateway), "%s gives gateway %q priority %d, but fails over with %s, which gives it %d",
+						service, gateway, priority, other, other.Priorities[gateway]).
+						Note(other.Source.Field("priorities").At(gateway), "set here").
+						Fix("set priorities on one of them, or give them separate VIPs and groups")
+				}
+			}
+		}
+	}
+	return all
 }
 
 // Segments may overlap, but one host cannot tell their addresses apart.
@@ -55,17 +112,27 @@ func (h *host) refuseVIPOfTwoPools(service *topology.Service, holders map[netip.
 	}
 }
 
-func (h *host) router(shared *alloc.Router, pool *topology.Pool) Router {
+func (h *host) router(shared *alloc.Router, pool *topology.Pool, setters map[string]*topology.Service) Router {
 	router := Router{
 		VRID: shared.VRID, Family: shared.Family, Pool: pool.Name, Services: shared.Services,
-		Version: 3, Interface: cmp.Or(pool.VRRP.Interface, h.gateway.Interface), Interval: topology.Duration(pool.VRRP.Interval),
+		Version: 3, Interface: cmp.Or(pool.VRRP.Interface, h.gateway.InterfaceFor(pool)), Interval: topology.Duration(pool.VRRP.Interval),
 		Preempt: pool.VRRP.Preempt, Unicast: pool.VRRP.Unicast, SyncGroup: shared.SyncGroup, Peers: []Peer{},
+		VIPs: h.addressesOf(shared.VIPs, pool), Election: pool.VRRP.Election,
 	}
+	priorityOf := func(gateway *topology.Gateway) uint8 {
+		if setter := setters[gateway.Name]; setter != nil {
+			return setter.Priorities[gateway.Name]
+		}
+		return gateway.Priority
+	}
+	if setters[h.gateway.Name] != nil {
+		router.Priority = priorityOf(h.gateway)
+	}
+	// Such a member would look as if it were yielding.
+	isLow := func(gateway *topology.Gateway) bool { return priorityOf(gateway) < topology.MinFitPriority }
+	router.NoYield = router.NoYield || isLow(h.gateway) || slices.ContainsFunc(shared.Gateways, isLow)
 	if shared.Family == topology.IPv4 {
 		router.Version, router.PasswordFile = pool.VRRP.Version, pool.VRRP.PasswordFile
-	}
-	for _, vip := range shared.VIPs {
-		router.VIPs = append(router.VIPs, Address{vip, h.interfaceOf(pool)})
 	}
 	for _, member := range shared.Gateways {
 		if member.Name != h.gateway.Name {

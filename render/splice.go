@@ -14,6 +14,9 @@ func (p *HostPlan) sortVIPs() {
 	slices.SortFunc(p.Routers, func(a, b Router) int {
 		return cmp.Or(strings.Compare(a.Pool, b.Pool), cmp.Compare(a.Family, b.Family), cmp.Compare(a.VRID, b.VRID))
 	})
+	slices.SortFunc(p.Tracked, func(a, b Tracked) int {
+		return cmp.Or(strings.Compare(a.Pool, b.Pool), strings.Compare(a.Service, b.Service))
+	})
 	slices.SortFunc(p.Open, netip.Addr.Compare)
 	slices.SortFunc(p.Closed, netip.Addr.Compare)
 }
@@ -40,11 +43,12 @@ func (p *HostPlan) Splice(old, current *HostPlan) *HostPlan {
 	if current.Routes != nil || (old.Routes != nil && !slices.ContainsFunc(plan.Services, (*Service).TakesPods)) {
 		plan.Routes = current.Routes
 	}
-	if reflect.DeepEqual([]any{old.Addresses, old.Routers, old.Open, old.Closed}, []any{current.Addresses, current.Routers, current.Open, current.Closed}) {
+	if reflect.DeepEqual([]any{old.Addresses, old.Routers, old.Tracked, old.Open, old.Closed}, []any{current.Addresses, current.Routers, current.Tracked, current.Open, current.Closed}) {
 		return &plan
 	}
 	plan.Addresses = replaced(p.Addresses, old.Addresses, current.Addresses, func(a Address) netip.Addr { return a.IP })
 	plan.Routers = replaced(p.Routers, old.Routers, current.Routers, func(r Router) netip.Addr { return r.VIPs[0].IP })
+	plan.Tracked = replaced(p.Tracked, old.Tracked, current.Tracked, func(t Tracked) netip.Addr { return t.VIPs[0].IP })
 	plan.Open, plan.Closed = replaced(p.Open, old.Open, current.Open, netip.Addr.Unmap), replaced(p.Closed, old.Closed, current.Closed, netip.Addr.Unmap)
 	plan.sortVIPs()
 	return &plan

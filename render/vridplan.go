@@ -35,8 +35,8 @@ type member struct {
 	Priority uint8  `json:"priority"`
 }
 
-// PoolPlan renders a pool's VRID plan. A gateway whose own layers may change its
-// priority, or take it out of a router, must have a plan by ownPlan.
+// PoolPlan renders a pool's VRID plan. A gateway whose priority a service or its own layers may
+// change, or whom those may take out of a router, must have a plan by ownPlan.
 func PoolPlan(pool *topology.Pool, values *alloc.Assignment, ownPlan func(gateway string) *HostPlan) *VRIDPlan {
 	plan := &VRIDPlan{Version: PlanVersion, Pool: pool.Name, Segment: pool.Segment, Routers: []plannedRouter{}}
 	type identity struct {
@@ -50,7 +50,7 @@ func PoolPlan(pool *topology.Pool, values *alloc.Assignment, ownPlan func(gatewa
 		own := ownPlan(gateway.Name)
 		for i := 0; own != nil && i < len(own.Routers); i++ {
 			if router := own.Routers[i]; router.Pool == pool.Name {
-				priorities[identity{gateway.Name, router.Family, router.VRID}] = own.Gateway.Priority
+				priorities[identity{gateway.Name, router.Family, router.VRID}] = own.PriorityOf(&router)
 			}
 		}
 		hasOwn[gateway.Name] = own != nil

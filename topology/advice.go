@@ -13,6 +13,12 @@ import (
 func (t *Topology) Advice() Diagnostics {
 	var found Diagnostics
 	adviseOnFailover(&found, t.Services)
+	for _, gateway := range t.Gateways {
+		if gateway.Priority < MinFitPriority && slices.ContainsFunc(gateway.Pools, func(p *Pool) bool { return p.Announce == AnnounceVRRP && !p.VRRP.NoYield }) {
+			found.Informf(gateway.Source.At("priority"), "gateway %q: priority %d leaves no room below it, so its routers never yield", gateway.Name, gateway.Priority).
+				Fix("use %d or more", MinFitPriority)
+		}
+	}
 	for _, service := range t.Services {
 		adviseOnLimits(&found, service)
 		adviseOnSourceHashing(&found, service)

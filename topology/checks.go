@@ -3,6 +3,7 @@ package topology
 import (
 	"cmp"
 	"slices"
+	"strings"
 )
 
 // checkFieldTypes lists the fields of a check that only some types use.
@@ -12,6 +13,8 @@ var checkFieldTypes = map[string][]string{
 	"host":     {"http", "https"},
 	"status":   {"http", "https"},
 	"expect":   {"tcp", "http", "https", "udp", "dns"},
+	"digest":   {"http", "https"},
+	"requests": {"http", "https"},
 	"insecure": {"https"},
 	"query":    {"dns"},
 	"send":     {"tcp", "udp"},
@@ -50,6 +53,15 @@ func (r *resolver) resolveCheck(owner subject, o object) *Check {
 		Query:    o.text("query"),
 		Send:     o.text("send"),
 		Command:  o.texts("command"),
+		Digest:   strings.ToLower(o.text("digest")),
+
+		RetryDelay: Duration(o.duration("retryDelay")),
+	}
+	for request := range o.each("requests") {
+		check.Requests = append(check.Requests, Request{
+			Path: cmp.Or(request.text("path"), checkPresets["path"]), Host: cmp.Or(request.text("host"), check.Host),
+			Status: elements(request, "status", parseNumber[int]), Expect: request.text("expect"), Digest: strings.ToLower(request.text("digest")),
+		})
 	}
 	switch check.Type {
 	case "http", "https":

@@ -2,16 +2,31 @@ package topology
 
 import "slices"
 
+// MinFitPriority is the lowest that does not ask a peer to take over.
+const MinFitPriority = 3
+
 // UsesVRRP reports whether the service's VIPs belong to virtual routers.
 func (s *Service) UsesVRRP() bool {
 	return s.Pool != nil && s.Pool.Announce == AnnounceVRRP
 }
 
+// IsAnnounced reports whether the agent puts the service's VIPs on an interface.
+func (s *Service) IsAnnounced() bool {
+	return s.Pool != nil && s.Pool.Announce != AnnounceNone
+}
+
 func (r *resolver) warnOfUnusedVRRPFields(o object, placed []*Service) {
+	for _, field := range []string{"interface", "track", "notify", "hooks", "hostRoutes", "hostRules"} {
+		value := o.Field(field)
+		if value != nil && (value.Text != "" || len(value.Children) > 0) && len(placed) > 0 && !slices.ContainsFunc(placed, (*Service).IsAnnounced) {
+			r.found.Mistakef(o.At(field), "%s: %s has no effect, because no agent puts its VIPs on an interface", subjectOf(o), field).
+				Fix(`delete it, or select a pool with announce: "vrrp" or "static"`)
+		}
+	}
 	if len(placed) == 0 || slices.ContainsFunc(placed, (*Service).UsesVRRP) {
 		return
 	}
-	for _, field := range []string{"vrid", "group", "syncGroup"} {
+	for _, field := range []string{"vrid", "group", "syncGroup", "priorities", "unlisted"} {
 		if o.has(field) {
 			r.found.Warnf(o.At(field), "%s: %s has no effect, because the service is in no pool that uses VRRP", subjectOf(o), field).
 				Fix(`delete it, or select a pool with announce: "vrrp"`)

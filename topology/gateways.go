@@ -33,6 +33,7 @@ func (r *resolver) resolveGateways() {
 		if o.has("pools") {
 			gateway.Pools = r.listedPools(who, o)
 		}
+		gateway.Interfaces = namedValues(r, who, o.Field("interfaces"), "pools", func(text string) string { return text })
 		for _, pool := range gateway.Pools {
 			pool.Gateways = append(pool.Gateways, gateway)
 		}
@@ -45,6 +46,8 @@ func (r *resolver) resolveGateways() {
 func (g *Gateway) readSettings(o object, cluster *Cluster) {
 	g.Interface, g.Priority, g.Track = o.text("interface"), number[uint8](o, "priority"), o.texts("track")
 	g.SyncInterface = cmp.Or(o.text("syncInterface"), cluster.syncInterface)
+	timeouts := o.child("timeouts")
+	g.Timeouts = Timeouts{Duration(timeouts.duration("tcp")), Duration(timeouts.duration("tcpFin")), Duration(timeouts.duration("udp"))}
 }
 
 func (r *resolver) omitsSome(collection string, resolved int) bool {

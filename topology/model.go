@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
 	"slices"
@@ -59,14 +60,29 @@ type Gateway struct {
 	Address6 netip.Addr
 	// Interface is empty for the interface that holds Address.
 	Interface string
-	Priority  uint8
-	Track     []string
+	// Interfaces holds its own names for the interfaces of some pools.
+	Interfaces map[string]string
+	Timeouts   Timeouts
+	Priority   uint8
+	Track      []string
 	// SyncInterface is its own or its cluster's, and empty for no connection sync.
 	SyncInterface string
 	Pools         []*Pool
 	Source        *Node
 
 	labels map[string]string
+}
+
+// Timeouts are those of an IPVS table. One that is zero stays as it is.
+type Timeouts struct {
+	TCP    Duration `json:"tcp,omitzero"`
+	TCPFin Duration `json:"tcpFin,omitzero"`
+	UDP    Duration `json:"udp,omitzero"`
+}
+
+// InterfaceFor returns where the gateway holds a pool's VIPs. It is empty for the interface that holds Address.
+func (g *Gateway) InterfaceFor(pool *Pool) string {
+	return cmp.Or(g.Interfaces[pool.Name], pool.Interface, g.Interface)
 }
 
 // Labels returns what selectors see, "name" and "cluster" included.
@@ -95,16 +111,38 @@ type Pool struct {
 // VRRP holds the settings of a pool's virtual routers.
 type VRRP struct {
 	// Version is for IPv4. IPv6 always uses version 3.
-	Version      uint8
-	Interval     time.Duration
-	Preempt      bool
-	Unicast      bool
-	Peers        []netip.Addr
+	Version  uint8
+	Interval time.Duration
+	Preempt  bool
+	Unicast  bool
+	Peers    []netip.Addr
+	// Interface is empty for the pool's.
 	Interface    string
 	PasswordFile string
+	Election
 	// ExcludedVRIDs holds the excludeVRIDs of every pool on the segment.
 	ExcludedVRIDs []uint8
 }
+
+// Election holds the VRRP settings that most pools leave alone. Its zero value is the default.
+type Election struct {
+	PreemptDelay Duration `json:"preemptDelay,omitzero"`
+	StartupDelay Duration `json:"startupDelay,omitzero"`
+	NoYield      bool     `json:"noYield,omitzero"`
+	VirtualMAC   bool     `json:"virtualMAC,omitzero"`
+	// GARP is zero for DefaultGARP.
+	GARP GARP `json:"garp,omitzero"`
+}
+
+// GARP is the timing of a master's announcements. A zero Delay or Refresh means none.
+type GARP struct {
+	Delay   Duration `json:"delay,omitzero"`
+	Repeat  int      `json:"repeat"`
+	Refresh Duration `json:"refresh"`
+}
+
+// DefaultGARP applies where a pool says nothing.
+var DefaultGARP = GARP{Repeat: 1, Refresh: Duration(time.Minute)}
 
 // Route says how the backends of a prefix are reached.
 type Route struct {
@@ -138,6 +176,12 @@ type Service struct {
 	VRID      uint8
 	Group     string
 	SyncGroup string
+	// Interface is empty for the pool's.
+	Interface string
+	// Priorities holds those of some gateways, by name.
+	Priorities map[string]uint8
+	Unlisted   bool
+	Attachments
 
 	// A service has Ports or a Mark. With neither it is only a floating address.
 	Ports        []Port
@@ -155,6 +199,7 @@ type Service struct {
 	SNAT           bool
 	Accept         bool
 	Check          *Check
+	CloseOnDown    bool
 	Quorum         uint32
 	Hysteresis     uint32
 	RemoveIfEmpty  bool
@@ -223,6 +268,22 @@ type Check struct {
 	Query    string   `json:"query,omitzero"`
 	Send     string   `json:"send,omitzero"`
 	Command  []string `json:"command,omitempty"`
+	// RetryDelay is zero for Interval.
+	RetryDelay Duration `json:"retryDelay,omitzero"`
+	// Digest is in lower case.
+	Digest   string    `json:"digest,omitzero"`
+	Requests []Request `json:"requests,omitempty"`
+	// Name is what a tracker's check of type "process", "unit", "file" or "interface" looks for.
+	Name string `json:"name,omitzero"`
+}
+
+// Request is a further request of an HTTP check.
+type Request struct {
+	Path   string `json:"path"`
+	Host   string `json:"host,omitzero"`
+	Status []int  `json:"status,omitempty"`
+	Expect string `json:"expect,omitzero"`
+	Digest string `json:"digest,omitzero"`
 }
 
 // Gateway returns the gateway of that name, or nil.

@@ -69,6 +69,11 @@ func (o object) address(name string) netip.Addr {
 	return address
 }
 
+func (o object) prefix(name string) netip.Prefix {
+	prefix, _ := netip.ParsePrefix(o.text(name))
+	return prefix
+}
+
 type whole interface {
 	~uint8 | ~uint16 | ~uint32 | ~int
 }
@@ -78,7 +83,7 @@ func parseNumber[T whole](text string) T {
 	if text == "" {
 		return 0
 	}
-	value, _ := strconv.ParseUint(text, 10, 32)
+	value, _ := strconv.ParseInt(text, 10, 64)
 	return T(value)
 }
 

@@ -37,7 +37,7 @@ func (t *Topology) Overlay(merged Merged, gateway *Gateway, services map[string]
 func (t *Topology) Classes() map[string]string {
 	traits := map[string][]byte{}
 	for _, g := range t.Gateways {
-		traits[g.Name] = fmt.Appendf(nil, "%q", g.Interface)
+		traits[g.Name] = fmt.Appendf(nil, "%q %q", g.Interface, g.Interfaces)
 	}
 	choice := 0
 	for _, gateways := range t.resolver.selected {

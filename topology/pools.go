@@ -72,9 +72,17 @@ func (r *resolver) resolveVRRP(who subject, o object, pool *Pool) VRRP {
 		Preempt:       o.flag("preempt"),
 		Unicast:       o.flag("unicast"),
 		Peers:         elements(o, "peers", netip.MustParseAddr),
-		Interface:     cmp.Or(o.text("interface"), pool.Interface),
+		Interface:     o.text("interface"),
 		PasswordFile:  o.text("passwordFile"),
 		ExcludedVRIDs: elements(o, "excludeVRIDs", parseNumber[uint8]),
+	}
+	vrrp.Election = Election{
+		PreemptDelay: Duration(o.duration("preemptDelay")), StartupDelay: Duration(o.duration("startupDelay")),
+		NoYield: !o.flag("yield"), VirtualMAC: o.flag("virtualMAC"),
+	}
+	timing := o.child("garp")
+	if garp := (GARP{Duration(timing.duration("delay")), number[int](timing, "repeat"), Duration(timing.duration("refresh"))}); garp != DefaultGARP {
+		vrrp.GARP = garp
 	}
 	if o.damaged() {
 		return vrrp

@@ -158,6 +158,22 @@ func (r *resolver) refer(who subject, reference *Node, collection string) bool {
 	return false
 }
 
+// namedValues reads a struct whose field names refer to a collection. A later layer
+// cannot delete such a field, so one whose object it has removed is dropped.
+func namedValues[T any](r *resolver, who subject, values *Node, collection string, parse func(string) T) (all map[string]T) {
+	for _, field := range values.children() {
+		reference := &Node{Kind: String, Text: field.Name, Position: field.Position}
+		if !field.usable() || r.root.Field(collection).once(field.Name) || !r.refer(who, reference, collection) {
+			continue
+		}
+		if all == nil {
+			all = map[string]T{}
+		}
+		all[field.Name] = parse(field.Text)
+	}
+	return all
+}
+
 func (r *resolver) adviseName(name string, known *Node, collection string) string {
 	if meant, ok := r.nearest(name, known); ok {
 		return fmt.Sprintf("did you mean %q?", meant)

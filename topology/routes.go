@@ -9,7 +9,7 @@ func (r *resolver) resolveRoutes() {
 		if !r.require(who, o, "method") || o.damaged() {
 			continue
 		}
-		prefix, _ := netip.ParsePrefix(o.text("prefix"))
+		prefix := o.prefix("prefix")
 		route := &Route{Name: o.Name, Prefix: prefix, Method: Method(o.text("method")), Via: o.address("via"), Source: o.Node}
 		if route.Via.IsValid() && route.Method == MethodDrop {
 			r.found.Errorf(o.At("via"), `%s drops its backends, so it cannot have a via`, who).

@@ -234,6 +234,9 @@ var (
 		`use letters, digits, ".", "-" and "_", starting with a letter or a digit and not ending in "." or "-"`)
 	interfaceName = matching("an interface name", `^[^\s/:[:cntrl:][:^ascii:]]{1,15}$`,
 		`use at most 15 characters, with no space, "/" or ":"`)
+	processName  = matching("a process name", `^[^/[:cntrl:]]{1,255}$`, `write it as "ps -e" shows it, with no directory`)
+	unitName     = matching("a unit name", `^[A-Za-z0-9:_.@\\-]{1,255}$`, `write one such as "haproxy.service"`)
+	md5Digest    = matching("an MD5 sum", `^[0-9A-Fa-f]{32}$`, `write the 32 digits that "md5sum" prints`)
 	absolutePath = matching("an absolute path", `^/[^[:cntrl:]]+$`, `write a path on the gateway that starts with "/"`)
 	requestPath  = matching("a request path", `^/[^\s[:cntrl:]]*$`, `start it with "/", and write a space as %20`)
 	hostHeader   = matching("a host name", `^[A-Za-z0-9._:\[\]-]+$`, `write one such as "www.example.com", with no scheme or path`)

@@ -29,6 +29,11 @@ func (r *resolver) resolveBehavior(o object) *Service {
 		Scheduler:     o.orElse(r.defaults, "scheduler").text("scheduler"),
 		OnePacket:     o.flag("onePacket"),
 		Method:        Method(o.orElse(r.defaults, "method").text("method")),
+		Interface:     o.text("interface"),
+		Priorities:    namedValues(r, who, o.Field("priorities"), "gateways", parseNumber[uint8]),
+		Unlisted:      o.flag("unlisted"),
+		Attachments:   r.resolveAttachments(o),
+		CloseOnDown:   o.text("onDown") == "close",
 		SNAT:          o.flag("snat"),
 		Accept:        o.flag("accept"),
 		Check:         r.resolveCheck(who, o.child("check")),
@@ -46,6 +51,10 @@ func (r *resolver) resolveBehavior(o object) *Service {
 		}
 	}
 	r.resolvePorts(service, o)
+	if service.Check != nil && service.Check.Type != "none" && !o.has("fwmark") && len(o.Field("ports").children())+len(o.Field("backends").children()) == 0 && !o.damagedIn("ports") {
+		r.found.Mistakef(o.At("check"), "%s has no ports, so its check probes nothing", who).
+			Fix("to hold the VIP only while something answers, write track: NAME: check: {...}")
+	}
 	r.resolveSchedulerFlags(service, o)
 	r.resolveTunnel(service, o.child("tunnel"))
 	r.resolveKubernetes(service, o.child("kubernetes"))

@@ -68,6 +68,12 @@ func weightNumber() *shape { return integer(0, MaxWeight) }
 func method() *shape       { return oneOf("a forwarding method", "nat", "dr", "tunnel") }
 func drainTimeout() *shape { return duration(time.Millisecond, 0, 31*day) }
 
+func tableNumber() *shape   { return integer(1, math.MaxUint32) }
+func runLength() *shape     { return integer(1, 1000) }
+func probeInterval() *shape { return duration(time.Millisecond, 10*time.Millisecond, day) }
+func delay() *shape         { return duration(time.Millisecond, 0, day) }
+func idleTimeout() *shape   { return duration(time.Second, time.Second, 24*day) }
+
 func scheduler() *shape {
 	return oneOf("a scheduler", "rr", "wrr", "lc", "wlc", "lblc", "lblcr", "dh", "sh", "sed", "nq", "fo", "ovf", "mh", "twos")
 }
@@ -100,6 +106,8 @@ var (
 		"address6":      text(hostAddress6),
 		"pools":         listOf(text(identifier)),
 		"interface":     text(interfaceName),
+		"interfaces":    collectionOf(identifier, text(interfaceName)),
+		"timeouts":      objectOf("timeouts", fields{"tcp": idleTimeout(), "tcpFin": idleTimeout(), "udp": idleTimeout()}),
 		"priority":      integer(1, 254).or("100"),
 		"track":         listOf(text(interfaceName)),
 		"syncInterface": text(interfaceName),
@@ -122,6 +130,11 @@ var (
 			"interface":    text(interfaceName),
 			"passwordFile": text(absolutePath),
 			"excludeVRIDs": listOf(vridNumber()),
+			"preemptDelay": delay().or("0s"),
+			"startupDelay": delay().or("0s"),
+			"yield":        boolean().or("true"),
+			"virtualMAC":   boolean().or("false"),
+			"garp":         objectOf("garp", fields{"delay": delay(), "repeat": integer(1, 100).or("1"), "refresh": duration(time.Second, 0, day).or("1m")}),
 		}),
 		"labels": collectionOf(ownLabelKey, text(labelValue)),
 	})
@@ -134,20 +147,43 @@ var (
 	})
 
 	checkShape = objectOf("check", fields{
-		"type":     oneOf("a check type", "tcp", "http", "https", "dns", "udp", "ping", "exec", "none"),
-		"port":     portNumber(),
-		"interval": duration(time.Millisecond, 10*time.Millisecond, day).or("2s"),
-		"timeout":  duration(time.Millisecond, time.Millisecond, day).or("1s"),
-		"rise":     integer(1, 1000).or("2"),
-		"fall":     integer(1, 1000).or("3"),
-		"path":     text(requestPath),
-		"host":     text(hostHeader),
-		"status":   listOf(integer(100, 599)),
-		"expect":   text(regularExpression),
-		"insecure": boolean().or("false"),
-		"query":    text(domainName),
-		"send":     text(anyText),
-		"command":  listOf(text(anyText)),
+		"type":       oneOf("a check type", "tcp", "http", "https", "dns", "udp", "ping", "exec", "none"),
+		"port":       portNumber(),
+		"interval":   probeInterval().or("2s"),
+		"retryDelay": probeInterval(),
+		"timeout":    duration(time.Millisecond, time.Millisecond, day).or("1s"),
+		"rise":       runLength().or("2"),
+		"fall":       runLength().or("3"),
+		"path":       text(requestPath),
+		"host":       text(hostHeader),
+		"status":     listOf(integer(100, 599)),
+		"expect":     text(regularExpression),
+		"insecure":   boolean().or("false"),
+		"query":      text(domainName),
+		"send":       text(anyText),
+		"command":    listOf(text(anyText)),
+		"digest":     text(md5Digest),
+		"requests": collectionOf(identifier, objectOf("request", fields{
+			"path":   text(requestPath),
+			"host":   text(hostHeader),
+			"status": listOf(integer(100, 599)),
+			"expect": text(regularExpression),
+			"digest": text(md5Digest),
+		})),
+	})
+
+	trackerShape = objectOf("tracker", fields{
+		"check":     checkShape,
+		"address":   text(hostAddress),
+		"process":   text(processName),
+		"unit":      text(unitName),
+		"file":      text(identifier),
+		"interface": text(interfaceName),
+		"weight":    integer(-253, 253).or("0"),
+		"invert":    boolean().or("false"),
+		"interval":  probeInterval().or("250ms"),
+		"rise":      runLength().or("2"),
+		"fall":      runLength().or("2"),
 	})
 
 	backendShape = objectOf("backend", fields{
@@ -171,6 +207,31 @@ var (
 		"vrid":            vridNumber(),
 		"group":           text(identifier),
 		"syncGroup":       text(identifier),
+		"interface":       text(interfaceName),
+		"priorities":      collectionOf(identifier, integer(1, 254)),
+		"unlisted":        boolean().or("false"),
+		"track":           collectionOf(identifier, trackerShape),
+		"notify":          listOf(text(anyText)),
+		"hooks": collectionOf(identifier, objectOf("hook", fields{
+			"command":     listOf(text(anyText)),
+			"roles":       listOf(oneOf("a role", "master", "backup", "fault", "stop")),
+			"timeout":     duration(time.Millisecond, time.Millisecond, day).or("1m"),
+			"appendState": boolean().or("false"),
+		})),
+		"hostRoutes": collectionOf(identifier, objectOf("host route", fields{
+			"prefix":    text(cidrPrefix),
+			"via":       text(hostAddress),
+			"interface": text(interfaceName),
+			"source":    text(hostAddress),
+			"table":     tableNumber().or("254"),
+			"metric":    integer(0, math.MaxUint32),
+		})),
+		"hostRules": collectionOf(identifier, objectOf("host rule", fields{
+			"from":     text(cidrPrefix),
+			"to":       text(cidrPrefix),
+			"table":    tableNumber(),
+			"priority": integer(1, math.MaxUint32).or("16384"),
+		})),
 		"ports": collectionOf(identifier, objectOf("port", fields{
 			"port":       portNumber(),
 			"protocol":   oneOf("a protocol", "tcp", "udp", "sctp").or("tcp"),
@@ -197,6 +258,7 @@ var (
 		"snat":         boolean().or("false"),
 		"accept":       boolean().or("false"),
 		"check":        checkShape,
+		"onDown":       oneOf("a choice for a failed backend's connections", "keep", "close").or("keep"),
 		"quorum":       integer(1, math.MaxInt32).or("1"),
 		"hysteresis":   integer(0, math.MaxInt32).or("0"),
 		"whenEmpty":    oneOf("a choice for an empty service", "keep", "remove").or("keep"),

@@ -81,6 +81,8 @@ func (f filler) preset(n *Node, s *shape, name string) string {
 		source = f.defaults.Field(name)
 	case s == poolShape && name == "segment":
 		source = n.Field("cluster")
+	case s == trackerShape && n.Field("check") != nil && slices.Contains([]string{"interval", "rise", "fall"}, name):
+		return ""
 	case name == "targetPort":
 		source = n.Field("port")
 	case name == "context":

@@ -33,7 +33,8 @@ type Fleet struct {
 	// PoolServices are listed by pool.
 	PoolServices map[string][]render.PoolService
 
-	mutex sync.Mutex
+	hasPriorities bool
+	mutex         sync.Mutex
 	// run is nil where no host has layers of its own.
 	run *run
 }
@@ -45,6 +46,7 @@ func (c *Compiler) Fleet(ctx context.Context, sources *Sources, options FleetOpt
 		return nil, err
 	}
 	fleet := &Fleet{Topology: r.fleet, Values: r.values, Update: r.outcome, run: r}
+	fleet.hasPriorities = slices.ContainsFunc(r.fleet.Services, func(s *topology.Service) bool { return len(s.Priorities) > 0 })
 	if options.Transition != nil && r.valuesAreWhole {
 		r.report(options.Transition(r.values))
 	}
@@ -137,7 +139,7 @@ func (f *Fleet) HostPlan(gateway string) *render.HostPlan {
 // VRIDPlan returns a pool's VRID plan.
 func (f *Fleet) VRIDPlan(pool *topology.Pool) *render.VRIDPlan {
 	return render.PoolPlan(pool, f.Values, func(gateway string) *render.HostPlan {
-		if f.run == nil || (f.run.sources.hosts[gateway] == nil && len(f.run.further) == 0) {
+		if !f.hasPriorities && (f.run == nil || (f.run.sources.hosts[gateway] == nil && len(f.run.further) == 0)) {
 			return nil
 		}
 		return f.HostPlan(gateway)

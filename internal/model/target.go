@@ -21,6 +21,11 @@ type Target struct {
 	Check topology.Check
 }
 
+// TargetOf returns what a tracker probes.
+func TargetOf(tracker *topology.Tracker) Target {
+	return Target{Address: netip.AddrPortFrom(tracker.Address, 0), Check: tracker.Check}
+}
+
 // CheckKey names a target in 22 characters. It is the same in every process and
 // release, and for all targets that are probed and judged identically.
 type CheckKey string
@@ -62,6 +67,14 @@ func AppendCheck(encoded []byte, check *topology.Check) []byte {
 	slices.Sort(statuses)
 	for _, status := range slices.Compact(statuses) {
 		encoded = appendNumber(encoded, 'u', int64(status))
+	}
+	if check.RetryDelay != 0 {
+		encoded = appendNumber(encoded, 'd', time.Duration(check.RetryDelay).Nanoseconds())
+	}
+	encoded = appendField(appendField(encoded, 'g', check.Digest), 'n', check.Name)
+	for _, request := range check.Requests {
+		further := topology.Check{Path: request.Path, Host: request.Host, Status: request.Status, Expect: request.Expect, Digest: request.Digest}
+		encoded = appendField(encoded, 'm', string(AppendCheck(nil, &further)))
 	}
 	for _, word := range check.Command {
 		encoded = appendField(append(encoded, 'c'), 'w', word)
