@@ -112,7 +112,7 @@ func open(config Config, options engine.Options, peek, once bool) (_ *agent, err
 	*host.Owned = *saved.Owned
 	host.Owned.Services = nil
 	a.announcers = []announce.Announcer{announce.Static{Host: host}, &announce.VRRP{Host: host, Log: a.log.Logger, PasswordDir: config.PasswordDir, SoleOnly: once}}
-	a.checks = health.NewMonitor(health.Options{CheckDir: config.CheckDir, Logger: a.log.Logger})
+	a.checks = health.NewMonitor(health.Options{CheckDir: config.CheckDir, TrackDir: config.TrackDir, Logger: a.log.Logger})
 	a.pods = endpoints.New(config.Kubeconfig, saved.Pods.Endpoints, a.log.Logger)
 	options.DryRun, options.Resync, options.MaxRemoval = config.DryRun, config.Resync, *config.MaxRemoval
 	a.engine, a.poller = engine.New(options, &saved.Records), newPoller(a)

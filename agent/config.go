@@ -20,6 +20,7 @@ import (
 const (
 	DefaultStateDir    = "/var/lib/vipsmith"
 	DefaultPasswordDir = "/etc/vipsmith/vrrp"
+	DefaultTrackDir    = "/etc/vipsmith/track"
 	DefaultListen      = "127.0.0.1:9747"
 	DefaultInterval    = 15 * time.Second
 	DefaultResync      = 30 * time.Second
@@ -52,8 +53,10 @@ type Config struct {
 	// "in-cluster". Empty means none.
 	Kubeconfig string
 
-	// CheckDir holds the programs that "exec" checks may run.
+	// CheckDir holds the programs that "exec" checks and hooks may run.
 	CheckDir string
+	// TrackDir holds the files that trackers may name.
+	TrackDir string
 	// PasswordDir holds the files that a pool's passwordFile may name.
 	PasswordDir string
 	// ReportSysctls warns of the sysctls that the plan needs, and does not set them.
@@ -88,6 +91,7 @@ type Config struct {
 
 func (c Config) withDefaults() Config {
 	c.StateDir, c.PasswordDir = cmp.Or(c.StateDir, DefaultStateDir), cmp.Or(c.PasswordDir, DefaultPasswordDir)
+	c.TrackDir = cmp.Or(c.TrackDir, DefaultTrackDir)
 	c.Interval, c.Resync = cmp.Or(c.Interval, DefaultInterval), cmp.Or(c.Resync, DefaultResync)
 	c.EvalTimeout, c.EvalMemory = cmp.Or(c.EvalTimeout, sandbox.DefaultLimits.Timeout), cmp.Or(c.EvalMemory, sandbox.DefaultLimits.Memory)
 	c.Git.Timeout = cmp.Or(c.Git.Timeout, time.Minute)

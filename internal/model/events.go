@@ -74,6 +74,8 @@ type (
 		NoIPVS, NoSNAT, NoForwarding bool
 		// AwaitsSave says that forwarding stays off until Owned is saved.
 		AwaitsSave bool
+		// SyncStarted says that the host has just begun to hear its peers' connections.
+		SyncStarted bool
 	}
 
 	// TrafficRead is the result of ReadTraffic.

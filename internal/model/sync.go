@@ -3,6 +3,7 @@ package model
 import (
 	"fmt"
 	"net/netip"
+	"time"
 )
 
 // SyncState is a sync daemon's direction. A host may run both at once, so they
@@ -44,3 +45,6 @@ func (d SyncDaemon) WithDefaults() SyncDaemon {
 	d.Group = netip.AddrPortFrom(group, port)
 	return d
 }
+
+// SyncRefresh is how often a gateway repeats each connection. One that has listened for so long knows them all.
+const SyncRefresh = 10 * time.Second

@@ -22,6 +22,8 @@ const (
 type Options struct {
 	// CheckDir holds the only programs that exec checks may run. Without it they fail.
 	CheckDir string
+	// TrackDir holds the only files that trackers may read.
+	TrackDir string
 	// Logger gets changes of state. Nil discards them.
 	Logger *slog.Logger
 }
