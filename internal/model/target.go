@@ -13,17 +13,19 @@ import (
 	"github.com/vipsmith/vipsmith/topology"
 )
 
-// Target is one check of one backend.
+// Target is one check of one backend, or a tracker.
 type Target struct {
 	// Address is the backend and its port. Check.Port, when set, overrides the port.
 	Address netip.AddrPort
 	// Check is complete, as in a topology.Topology.
 	Check topology.Check
+	// IsTracker keeps its probes apart from those of backends, even identical ones.
+	IsTracker bool
 }
 
 // TargetOf returns what a tracker probes.
 func TargetOf(tracker *topology.Tracker) Target {
-	return Target{Address: netip.AddrPortFrom(tracker.Address, 0), Check: tracker.Check}
+	return Target{Address: netip.AddrPortFrom(tracker.Address, 0), Check: tracker.Check, IsTracker: true}
 }
 
 // CheckKey names a target in 22 characters. It is the same in every process and
@@ -34,6 +36,9 @@ type CheckKey string
 func (t Target) Key() CheckKey {
 	var scratch [256]byte
 	encoded := appendField(scratch[:0], 'a', t.ProbedAddress().String())
+	if t.IsTracker {
+		encoded = append(encoded, 'T')
+	}
 	sum := sha256.Sum256(AppendCheck(encoded, &t.Check))
 	return CheckKey(base64.RawURLEncoding.EncodeToString(sum[:16]))
 }

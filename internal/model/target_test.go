@@ -10,7 +10,7 @@ import (
 )
 
 func keyOf(address string, c topology.Check) CheckKey {
-	return Target{netip.MustParseAddrPort(address), c}.Key()
+	return Target{Address: netip.MustParseAddrPort(address), Check: c}.Key()
 }
 
 // Saved health is filed under keys, so an upgrade that changed one would forget it.
