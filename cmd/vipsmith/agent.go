@@ -64,7 +64,8 @@ func (f *agentFlags) register(flags *pflag.FlagSet) {
 	durationFlag(flags, &c.Resync, "resync", agent.DefaultResync, 10*time.Millisecond, "time between checks of the kernel for drift")
 	c.MaxRemoval = new(agent.DefaultMaxRemoval)
 	flags.Var(percentage{c.MaxRemoval}, "max-removal", "hold a commit that removes more than this share of the host's services or destinations")
-	flags.StringVar(&c.CheckDir, "check-dir", "", "`DIR` of the only programs that exec checks may run")
+	flags.StringVar(&c.CheckDir, "check-dir", "", "`DIR` of the only programs that exec checks and hooks may run")
+	flags.StringVar(&c.TrackDir, "track-dir", agent.DefaultTrackDir, "`DIR` of the only files that trackers may name")
 	flags.StringVar(&c.PasswordDir, "password-dir", agent.DefaultPasswordDir, "`DIR` of the only files that a pool's passwordFile may name")
 	flags.StringVar(&c.Kubeconfig, "kubeconfig", "", "`FILE` that reaches the cluster whose pods are backends, or in-cluster")
 	f.sysctls = choiceFlag(flags, "sysctls", "set the sysctls that the plan needs, or only report them", "set", "report")
@@ -121,7 +122,7 @@ func (f *agentFlags) settings(command *cobra.Command) (agent.Config, badSettings
 	bad = append(bad, f.bad...)
 	for _, setting := range bad {
 		// The saved plan may not serve without these.
-		if setting.guess != "" && slices.Contains([]string{"password-dir", "check-dir", "kubeconfig"}, setting.flag) && !isSet(flags, setting.flag) {
+		if setting.guess != "" && slices.Contains([]string{"password-dir", "check-dir", "track-dir", "kubeconfig"}, setting.flag) && !isSet(flags, setting.flag) {
 			_ = flags.Set(setting.flag, setting.guess) // any text is a path
 		}
 	}

@@ -20,13 +20,17 @@ const minInterval = 10 * time.Millisecond
 // Each such probe reports a failure to load.
 var loadSystemRoots = sync.OnceFunc(func() { _, _ = x509.SystemCertPool() })
 
-// check is a topology.Check made ready to run. It is immutable, and shared by
-// the targets that differ only in address.
+// check is a topology.Check made ready to run. It is shared by the targets that
+// differ only in address.
 type check struct {
 	topology.Check
 	interval, timeout time.Duration
 	// expect is nil when any reply will do.
 	expect *regexp.Regexp
+	// requests are the further ones of an HTTP check, each as a check of its own.
+	requests []*check
+	// process is set for that type, and is the only part that changes.
+	process *processFinder
 	// invalid fails every probe.
 	invalid error
 }
@@ -51,6 +55,15 @@ func (cache checkCache) prepare(source *topology.Check) *check {
 		if c.expect, err = regexp.Compile(c.Expect); err != nil {
 			c.invalid = fmt.Errorf("expect: %w", err)
 		}
+	}
+	for _, request := range source.Requests {
+		further := *source
+		further.Path, further.Host, further.Status, further.Expect, further.Digest = request.Path, request.Host, request.Status, request.Expect, request.Digest
+		further.Requests = nil
+		c.requests = append(c.requests, cache.prepare(&further))
+	}
+	if c.Type == "process" {
+		c.process = &processFinder{name: c.Name}
 	}
 	if c.Type == "https" && !c.Insecure {
 		loadSystemRoots()

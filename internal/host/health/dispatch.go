@@ -31,17 +31,32 @@ func (m *Monitor) now() time.Duration {
 }
 
 func (m *Monitor) laneOf(w *watched) *lane {
-	if w.check.Type == "exec" {
+	switch isProgram := w.check.Type == "exec"; {
+	case w.isTracker && isProgram:
+		return &m.trackerPrograms
+	case w.isTracker:
+		return &m.trackers
+	case isProgram:
 		return &m.programs
 	}
 	return &m.sockets
+}
+
+func (m *Monitor) logOf(w *watched) *transitionLog {
+	if w.isTracker {
+		return m.trackerLog
+	}
+	return m.backendLog
 }
 
 // schedule queues the first probes of new targets. The caller holds m.mu.
 func (m *Monitor) schedule(added []*watched) {
 	now := m.now()
 	for i, w := range added {
-		w.due = now + firstDelay(i, len(added), w.check.interval)
+		w.due = now
+		if !w.isTracker {
+			w.due += firstDelay(i, len(added), w.check.interval)
+		}
 		w.phase = phaseOf(m.everWatched, w.check.interval)
 		m.everWatched++
 		m.laneOf(w).add(w)
@@ -73,7 +88,7 @@ func (m *Monitor) wake() {
 func (m *Monitor) dispatch() {
 	now, timerAt := m.now(), never
 	var connects []attempt
-	for _, l := range []*lane{&m.sockets, &m.programs} {
+	for _, l := range []*lane{&m.trackers, &m.trackerPrograms, &m.sockets, &m.programs} {
 		for w := l.next(); w != nil; w = l.next() {
 			if w.due > now {
 				timerAt = min(timerAt, w.due)
@@ -120,6 +135,9 @@ func (m *Monitor) finish(a attempt, err error) {
 		}
 		w.slow = ended-started >= w.check.timeout
 		w.due = nextDue(started, ended, w.phase, w.check.interval)
+		if w.check.RetryDelay != 0 && w.verdict.isFalling() {
+			w.due = ended + max(time.Duration(w.check.RetryDelay), minInterval)
+		}
 		m.laneOf(w).add(w)
 	}
 	after := w.status()
@@ -137,10 +155,10 @@ func (m *Monitor) finish(a attempt, err error) {
 		}
 	}
 	if after.State != before.State {
-		m.log.transition(w, before.State, after)
+		m.logOf(w).transition(w, before.State, after)
 	}
 	if counts && result.outcome == skipped {
-		m.log.shortage(result.reason)
+		m.logOf(w).skip(result.reason)
 	}
 }
 

@@ -51,6 +51,12 @@ type share struct {
 	parked []*watched
 }
 
+// shareKey has all that chooses a lane, since a share belongs to one.
+type shareKey struct {
+	service, checkType string
+	isTracker          bool
+}
+
 const parked = -1
 
 // start reports whether the target may run now.

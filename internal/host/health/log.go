@@ -13,32 +13,50 @@ const (
 	linesPerWindow = 20
 )
 
+// logWords are the messages for one kind of target.
+type logWords struct{ noun, up, down, more, skipping string }
+
+var (
+	backendWords = logWords{"backend", "backend is up", "backend is down", "more backends changed state", "skipping health checks; backends keep their state"}
+	trackerWords = logWords{"tracker", "tracker is up", "tracker is down", "more trackers changed state", "skipping probes; trackers keep their state"}
+)
+
 // transitionLog logs the first changes of state in each window, and sums up the rest.
 type transitionLog struct {
 	logger *slog.Logger
+	words  logWords
 
 	mu sync.Mutex
 	// window is nil until there is something to log.
 	window                   *time.Timer
 	lines                    int
 	unloggedUp, unloggedDown int
-	shortageLogged           bool
+	skipLogged               bool
 }
 
 func (l *transitionLog) transition(w *watched, from model.Health, to model.CheckStatus) {
-	backend := w.address.String()
-	if w.address.Port() == 0 {
-		backend = w.address.Addr().String()
-	}
+	target := []any{l.words.noun, w.logName(), "check", w.check.Type}
 	switch {
 	case from == model.Unknown && to.State == model.Up:
-		l.logger.Debug("backend is up", "backend", backend, "check", w.check.Type)
+		l.logger.Debug(l.words.up, target...)
 	case !l.admitTransition(to.State):
 	case to.State == model.Up:
-		l.logger.Info("backend is up", "backend", backend, "check", w.check.Type)
+		l.logger.Info(l.words.up, target...)
 	default:
-		l.logger.Warn("backend is down", "backend", backend, "check", w.check.Type, "error", to.LastError)
+		l.logger.Warn(l.words.down, append(target, "error", to.LastError)...)
 	}
+}
+
+func (w *watched) logName() string {
+	switch {
+	case w.check.Name != "":
+		return w.check.Name
+	case w.isTracker && len(w.check.Command) > 0:
+		return w.check.Command[0]
+	case w.address.Port() == 0:
+		return w.address.Addr().String()
+	}
+	return w.address.String()
 }
 
 func (l *transitionLog) admitTransition(to model.Health) bool {
@@ -57,14 +75,14 @@ func (l *transitionLog) admitTransition(to model.Health) bool {
 	return false
 }
 
-func (l *transitionLog) shortage(reason string) {
+func (l *transitionLog) skip(reason string) {
 	l.mu.Lock()
 	l.openWindow()
-	logged := l.shortageLogged
-	l.shortageLogged = true
+	logged := l.skipLogged
+	l.skipLogged = true
 	l.mu.Unlock()
 	if !logged {
-		l.logger.Warn("skipping health checks; backends keep their state", "error", reason)
+		l.logger.Warn(l.words.skipping, "error", reason)
 	}
 }
 
@@ -81,12 +99,12 @@ func (l *transitionLog) flush() {
 		l.window.Stop()
 	}
 	up, down := l.unloggedUp, l.unloggedDown
-	l.window, l.lines, l.unloggedUp, l.unloggedDown, l.shortageLogged = nil, 0, 0, 0, false
+	l.window, l.lines, l.unloggedUp, l.unloggedDown, l.skipLogged = nil, 0, 0, 0, false
 	l.mu.Unlock()
 	switch {
 	case down > 0:
-		l.logger.Warn("more backends changed state", "up", up, "down", down)
+		l.logger.Warn(l.words.more, "up", up, "down", down)
 	case up > 0:
-		l.logger.Info("more backends changed state", "up", up, "down", down)
+		l.logger.Info(l.words.more, "up", up, "down", down)
 	}
 }

@@ -1,5 +1,5 @@
-// Package health probes backends, and decides from runs of results which of
-// them are up.
+// Package health probes backends and trackers, and decides from runs of results
+// which of them are up.
 package health
 
 import (
@@ -30,8 +30,10 @@ type Options struct {
 
 // Monitor probes a set of targets. Its methods are safe for concurrent use.
 type Monitor struct {
-	prober  *prober
-	log     *transitionLog
+	prober *prober
+	// Each has its own limit, so that a flood of backends hides no tracker.
+	backendLog, trackerLog *transitionLog
+
 	began   time.Time
 	changed chan struct{}
 	running sync.WaitGroup
@@ -39,20 +41,23 @@ type Monitor struct {
 	mu                sync.Mutex
 	targets           map[model.CheckKey]*watched
 	sockets, programs lane
-	timer             *time.Timer
-	timerAt           time.Duration
-	everWatched       int
-	changes           model.ChecksChanged
-	counters          model.ProbeCounters
-	closed            bool
+	// Trackers have their own lanes, so that they never wait for a backend.
+	trackers, trackerPrograms lane
+	timer                     *time.Timer
+	timerAt                   time.Duration
+	everWatched               int
+	changes                   model.ChecksChanged
+	counters                  model.ProbeCounters
+	closed                    bool
 }
 
 // watched is a target's place in a Monitor. It waits in its lane, or is being probed.
 type watched struct {
-	key     model.CheckKey
-	address netip.AddrPort
-	check   *check
-	share   *share
+	key       model.CheckKey
+	address   netip.AddrPort
+	check     *check
+	share     *share
+	isTracker bool
 
 	verdict   verdict
 	since     time.Time
@@ -72,21 +77,25 @@ func (w *watched) status() model.CheckStatus {
 }
 
 func (w *watched) onlyConnects() bool {
-	return w.check.Type == "tcp" && w.check.Send == "" && w.check.Expect == "" && w.address.Addr().Zone() == ""
+	return !w.isTracker && w.check.Type == "tcp" && w.check.Send == "" && w.check.Expect == "" && w.address.Addr().Zone() == ""
 }
 
 // NewMonitor returns a Monitor that watches nothing yet. Close it after use.
 func NewMonitor(options Options) *Monitor {
+	logger := cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	m := &Monitor{
-		prober:  newProber(options.CheckDir),
-		log:     &transitionLog{logger: cmp.Or(options.Logger, slog.New(slog.DiscardHandler))},
-		began:   time.Now(),
-		changed: make(chan struct{}, 1),
-		changes: model.ChecksChanged{},
-		targets: map[model.CheckKey]*watched{},
+		prober:     newProber(options),
+		backendLog: &transitionLog{logger: logger, words: backendWords},
+		trackerLog: &transitionLog{logger: logger, words: trackerWords},
+		began:      time.Now(),
+		changed:    make(chan struct{}, 1),
+		changes:    model.ChecksChanged{},
+		targets:    map[model.CheckKey]*watched{},
 		// Together they leave the rest of the process over a third of its descriptors.
-		sockets:  lane{limit: min(descriptorLimit()/2, maxSockets)},
-		programs: lane{limit: min(descriptorLimit()/64+1, maxPrograms)},
+		sockets:         lane{limit: min(descriptorLimit()/2, maxSockets)},
+		programs:        lane{limit: min(descriptorLimit()/64+1, maxPrograms)},
+		trackers:        lane{limit: min(descriptorLimit()/32+1, maxSockets)},
+		trackerPrograms: lane{limit: min(descriptorLimit()/256+1, maxPrograms)},
 	}
 	m.timer = time.AfterFunc(never, m.wake)
 	return m
@@ -107,20 +116,19 @@ func (m *Monitor) Watch(add []model.Watch, drop []model.CheckKey) {
 		}
 	}
 	var added []*watched
-	now, checks, shares := time.Now(), checkCache{}, map[[2]string]*share{}
+	now, checks, shares := time.Now(), checkCache{}, map[shareKey]*share{}
 	for i := range add {
 		want, key := &add[i], add[i].Key()
 		if m.targets[key] != nil {
 			continue
 		}
-		// A share belongs to one lane.
-		owner := [2]string{want.Service, want.Check.Type}
+		owner := shareKey{want.Service, want.Check.Type, want.IsTracker}
 		if shares[owner] == nil {
 			shares[owner] = &share{}
 		}
 		m.targets[key] = &watched{
 			key: key, address: want.ProbedAddress(), check: checks.prepare(&want.Check), share: shares[owner],
-			verdict: verdict{state: want.Initial}, since: now,
+			isTracker: want.IsTracker, verdict: verdict{state: want.Initial}, since: now,
 		}
 		added = append(added, m.targets[key])
 	}
@@ -168,5 +176,6 @@ func (m *Monitor) Close() {
 	m.mu.Unlock()
 	m.prober.close()
 	m.running.Wait()
-	m.log.flush()
+	m.backendLog.flush()
+	m.trackerLog.flush()
 }

@@ -8,22 +8,72 @@ import (
 	"net"
 	"net/netip"
 	"time"
+
+	"golang.org/x/sync/singleflight"
+
+	"github.com/vipsmith/vipsmith/internal/model"
 )
 
 // prober makes single probes, and holds what they share.
 type prober struct {
-	checkDir string
+	checkDir, trackDir string
 	// roots is nil for the host's certificate authorities.
 	roots        *x509.CertPool
 	ping4, ping6 pinger
+	systemd      systemdClient
+	// reads are those of readLocal that have not returned.
+	reads singleflight.Group
 }
 
-func newProber(checkDir string) *prober {
-	return &prober{checkDir: checkDir, ping4: pinger{family: icmp4}, ping6: pinger{family: icmp6}}
+func newProber(options Options) *prober {
+	return &prober{checkDir: options.CheckDir, trackDir: options.TrackDir, ping4: pinger{family: icmp4}, ping6: pinger{family: icmp6}}
 }
 
-// probe returns nil for a pass. It ends at the check's timeout, or with ctx.
+// Probe probes a target once. It returns nil for a pass, a *SkippedError, or the reason for the failure.
+func Probe(ctx context.Context, options Options, target model.Target) error {
+	p, address, c := newProber(options), target.ProbedAddress(), checkCache{}.prepare(&target.Check)
+	defer p.close()
+	err := p.probe(ctx, address, c)
+	switch r := resultOf(err, address, c); r.outcome {
+	case skipped:
+		return &SkippedError{r.reason}
+	case failed:
+		return &probeError{r.reason, err}
+	}
+	return nil
+}
+
+// probeError words a failure as the status does.
+type probeError struct {
+	reason string
+	cause  error
+}
+
+func (e *probeError) Error() string { return e.reason }
+func (e *probeError) Unwrap() error { return e.cause }
+
+// probe returns nil for a pass. Each request ends at the check's timeout, or with ctx.
 func (p *prober) probe(ctx context.Context, address netip.AddrPort, c *check) error {
+	if len(c.requests) == 0 {
+		return p.probeOne(ctx, address, c)
+	}
+	for _, request := range append([]*check{c}, c.requests...) {
+		if err := p.probeOne(ctx, address, request); err != nil {
+			return &requestError{"GET " + request.Host + request.Path, err}
+		}
+	}
+	return nil
+}
+
+// requestError is the failure of one of a check's several requests.
+type requestError struct {
+	name string
+	err  error
+}
+
+func (e *requestError) Error() string { return e.name + ": " + e.err.Error() }
+
+func (p *prober) probeOne(ctx context.Context, address netip.AddrPort, c *check) error {
 	switch {
 	case c.invalid != nil:
 		return c.invalid
@@ -45,8 +95,27 @@ func (p *prober) probe(ctx context.Context, address netip.AddrPort, c *check) er
 		return p.probeUDP(ctx, address, c)
 	case "exec":
 		return probeExec(ctx, address, c, p.checkDir)
+	case "process":
+		return p.readLocal(ctx, c, c.process.probe)
+	case "file":
+		return p.readLocal(ctx, c, func() error { return probeFile(p.trackDir, c.Name) })
+	case "interface":
+		return p.readLocal(ctx, c, func() error { return probeInterface(c.Name) })
+	case "unit":
+		return p.systemd.probe(ctx, c.Name)
 	}
 	return fmt.Errorf("unknown check type %q", c.Type)
+}
+
+// readLocal runs system calls that nothing can interrupt, as on a dead file server. If they
+// hang, later probes wait for the same calls, so that threads do not pile up.
+func (p *prober) readLocal(ctx context.Context, c *check, read func() error) error {
+	select {
+	case done := <-p.reads.DoChan(c.Type+" "+c.Name, func() (any, error) { return nil, read() }):
+		return done.Err
+	case <-ctx.Done():
+		return &SkippedError{fmt.Sprintf("the kernel has not answered in %s", c.timeout)}
+	}
 }
 
 func (p *prober) ping(ctx context.Context, host netip.Addr, timeout time.Duration) error {
@@ -59,6 +128,7 @@ func (p *prober) ping(ctx context.Context, host netip.Addr, timeout time.Duratio
 func (p *prober) close() {
 	p.ping4.close()
 	p.ping6.close()
+	p.systemd.close()
 }
 
 // withConn connects over "tcp" or "udp" and calls talk, whose reads and writes

@@ -4,8 +4,10 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"crypto/md5"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -18,6 +20,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"unicode"
 )
 
@@ -46,7 +49,17 @@ func probeHTTP(ctx context.Context, address netip.AddrPort, c *check, roots *x50
 		if _, err := fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\nUser-Agent: vipsmith\r\nAccept: */*\r\nConnection: close\r\n\r\n", target, server.Host); err != nil {
 			return err
 		}
-		return checkResponse(bufio.NewReader(http.MaxBytesReader(nil, conn, maxResponseSize)), c)
+		source := &struct{ io.Reader }{http.MaxBytesReader(nil, conn, maxResponseSize)}
+		body, err := acceptedBody(bufio.NewReader(source), c)
+		switch {
+		case err != nil:
+			return err
+		case c.Digest == "":
+			return checkBody(body, c)
+		}
+		// A digest covers the whole body, so from here on only the timeout is a limit.
+		source.Reader = conn
+		return checkDigest(body, c)
 	})
 }
 
@@ -107,19 +120,43 @@ func readResponse(stream *bufio.Reader) (response, error) {
 	return r, err
 }
 
-func checkResponse(stream *bufio.Reader, c *check) error {
+// acceptedBody returns the body of the final response, if its status passes.
+func acceptedBody(stream *bufio.Reader, c *check) (io.Reader, error) {
 	r, err := readResponse(stream)
 	if err != nil {
-		return fmt.Errorf("read the response: %w", err)
+		return nil, fmt.Errorf("read the response: %w", err)
 	}
 	accepted := slices.Contains(c.Status, r.code) || len(c.Status) == 0 && r.code/100 == 2
 	if !accepted {
 		if r.code/100 == 1 && r.code != http.StatusSwitchingProtocols {
-			return checkResponse(stream, c)
+			return acceptedBody(stream, c)
 		}
-		return fmt.Errorf("status %s", r.status)
+		return nil, fmt.Errorf("status %s", r.status)
 	}
-	bounded := io.LimitReader(r.body, maxBodySize)
+	return r.body, nil
+}
+
+func checkDigest(body io.Reader, c *check) error {
+	hash := md5.New()
+	if c.expect != nil {
+		if err := checkBody(io.TeeReader(body, hash), c); err != nil {
+			return err
+		}
+	}
+	_, err := io.Copy(hash, body)
+	sum := hex.EncodeToString(hash.Sum(nil))
+	switch {
+	// Some servers end a body with a reset.
+	case sum == c.Digest && (err == nil || errors.Is(err, syscall.ECONNRESET)):
+		return nil
+	case err != nil:
+		return fmt.Errorf("read the body: %w", err)
+	}
+	return fmt.Errorf("the body's digest is %s, not %s", sum, c.Digest)
+}
+
+func checkBody(stream io.Reader, c *check) error {
+	bounded := io.LimitReader(stream, maxBodySize)
 	if c.expect == nil {
 		// Hanging up in mid-response would fill the backend's log with errors.
 		_, _ = io.Copy(io.Discard, bounded)

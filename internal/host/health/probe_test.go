@@ -2,6 +2,7 @@ package health
 
 import (
 	"bufio"
+	"crypto/md5"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
@@ -240,4 +241,47 @@ func TestDNS(t *testing.T) {
 		expectFirst(t, m, serveUDP(t, host, ignore), topology.Check{Type: "dns", Timeout: brief}, "timed out")
 		expectFirst(t, m, refusingUDP(t, host), topology.Check{Type: "dns"}, "refused")
 	})
+}
+
+func TestDigest(t *testing.T) {
+	sumOf := func(text string) string { return fmt.Sprintf("%x", md5.Sum([]byte(text))) }
+	large := "head" + strings.Repeat(".", 4*maxResponseSize)
+	serve := func(response string, then func(net.Conn)) netip.AddrPort {
+		return serveTCP(t, "127.0.0.1", func(conn net.Conn) {
+			_, _ = http.ReadRequest(bufio.NewReader(conn))
+			fmt.Fprint(conn, "HTTP/1.1 200 OK\r\n"+response)
+			then(conn)
+		})
+	}
+	m := startMonitor(t, Options{})
+	for _, address := range []netip.AddrPort{
+		serve("\r\n"+large, func(net.Conn) {}),
+		serve(fmt.Sprintf("Content-Length: %d\r\n\r\n%smore", len(large), large), staySilent),
+		serve(fmt.Sprintf("Transfer-Encoding: chunked\r\n\r\n4\r\nhead\r\n%x\r\n%s\r\n0\r\n\r\n", len(large)-4, large[4:]), staySilent),
+	} {
+		expectFirst(t, m, address, topology.Check{Type: "http", Digest: sumOf(large)}, "")
+		expectFirst(t, m, address, topology.Check{Type: "http", Digest: sumOf(large), Expect: "^head"}, "")
+		expectFirst(t, m, address, topology.Check{Type: "http", Digest: sumOf(large), Expect: "tail"}, "does not match")
+		expectFirst(t, m, address, topology.Check{Type: "http", Digest: sumOf(large[:maxBodySize])}, "digest is "+sumOf(large))
+		expectFirst(t, m, address, topology.Check{Type: "http", Digest: sumOf(large), Status: []int{204}}, "status 200")
+	}
+	expectFirst(t, m, serve("\r\nopen", staySilent), topology.Check{Type: "http", Digest: sumOf("open"), Timeout: brief}, "timed out")
+	expectFirst(t, m, serve(large, staySilent), topology.Check{Type: "http", Digest: sumOf("")}, "read the response")
+}
+
+func TestEveryRequestMustPass(t *testing.T) {
+	m, server := startMonitor(t, Options{}), newWebServer(t, "127.0.0.1")
+	server.Start()
+	address := addressOf(server.Listener.Addr())
+	good := topology.Request{Path: "/absent", Status: []int{404}}
+	for failure, last := range map[string]topology.Request{
+		"":                              {Path: "/who", Host: "web.test", Expect: "host=web.test"},
+		"GET /moved: status 302":        {Path: "/moved"},
+		"GET web.test/who: reply":       {Path: "/who", Host: "web.test", Expect: "nobody"},
+		"GET /large: the body's digest": {Path: "/large", Digest: strings.Repeat("0", 32)},
+		"GET /who: expect: ":            {Path: "/who", Expect: "("},
+	} {
+		expectFirst(t, m, address, topology.Check{Type: "http", Path: "/who", Expect: "^GET /who", Requests: []topology.Request{good, last}}, failure)
+	}
+	expectFirst(t, m, address, topology.Check{Type: "http", Path: "/hang", Timeout: brief, Requests: []topology.Request{good}}, "GET /hang: timed out after 50ms")
 }

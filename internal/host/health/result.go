@@ -28,8 +28,20 @@ type result struct {
 	reason  string
 }
 
+// SkippedError says why a probe could tell nothing about its target.
+type SkippedError struct{ Reason string }
+
+func (e *SkippedError) Error() string { return e.Reason }
+
 // resultOf judges what a probe returned.
 func resultOf(err error, address netip.AddrPort, c *check) result {
+	if request, ok := errors.AsType[*requestError](err); ok {
+		r := resultOf(request.err, address, c)
+		return result{r.outcome, printable(request.name + ": " + r.reason)}
+	}
+	if skip, ok := errors.AsType[*SkippedError](err); ok {
+		return result{skipped, printable("not probed, " + skip.Reason)}
+	}
 	switch {
 	case err == nil:
 		return result{outcome: passed}

@@ -83,3 +83,25 @@ func TestSlowTargetsLeaveRoomInALane(t *testing.T) {
 		t.Errorf("%d slow and %d prompt probes run, want 6 and 2", l.slow.running, l.fast.running)
 	}
 }
+
+func TestRetryDelayHoldsOnlyWhileAHealthyTargetFails(t *testing.T) {
+	for name, test := range map[string]struct {
+		initial model.Health
+		expect  string
+		want    uint64
+	}{
+		"falling": {model.Up, "(", 4},
+		"down":    {model.Down, "(", 1},
+		"up":      {model.Up, "", 1},
+		"rising":  {model.Down, "", 1},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			c := topology.Check{Expect: test.expect, Rise: 4, Fall: 4, RetryDelay: topology.Duration(100 * time.Millisecond)}
+			m := startMonitor(t, Options{}, quietWatches(1, c, test.initial)...)
+			probesDuring(m, 300*time.Millisecond)
+			if later := probesDuring(m, 700*time.Millisecond); m.Counters().Probes != test.want || later != 0 {
+				t.Errorf("%s: %d probes in half an interval, %d after 300 ms; want %d and 0", name, m.Counters().Probes, later, test.want)
+			}
+		})
+	}
+}

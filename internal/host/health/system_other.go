@@ -34,3 +34,17 @@ func runAndKill(context.Context, *exec.Cmd) error {
 }
 
 func isLiveNeighbor(host netip.Addr) bool { return host.IsLoopback() }
+
+var errNoTrackers = errors.New("trackers need Linux")
+
+type processFinder struct{ name string }
+
+func (*processFinder) probe() error { return errNoTrackers }
+
+type systemdClient struct{}
+
+func (*systemdClient) probe(context.Context, string) error { return errNoTrackers }
+
+func (*systemdClient) close() {}
+
+func probeInterface(string) error { return errNoTrackers }

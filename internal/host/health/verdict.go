@@ -21,3 +21,6 @@ func (v verdict) after(passed bool, rise, fall int) verdict {
 	}
 	return verdict{state: v.state, streak: v.streak + 1}
 }
+
+// isFalling reports whether a target is still up, but has failed its last probe.
+func (v verdict) isFalling() bool { return v.state == model.Up && v.streak > 0 }
