@@ -68,6 +68,7 @@ type agent struct {
 	dir        *state.Dir
 	network    *kernel.Network
 	dataplane  Dataplane
+	host       announce.Host
 	announcers []announce.Announcer
 	checks     checkWatcher
 	pods       podWatcher
@@ -88,7 +89,14 @@ func open(config Config, options engine.Options, peek, once bool) (_ *agent, err
 	if a.network, err = kernel.OpenNetwork(""); err != nil {
 		return nil, err
 	}
-	host := announce.Host{Name: config.Host, Network: a.network, Owned: &model.Owned{}, DryRun: config.DryRun}
+	hooks := &announce.Hooks{Log: a.log.Logger, Run: func(ctx context.Context, command, environment []string) error {
+		return health.RunHook(ctx, config.CheckDir, command, environment)
+	}}
+	host := announce.Host{
+		Name: config.Host, Network: a.network, Owned: &model.Owned{}, DryRun: config.DryRun, ReportSysctls: config.ReportSysctls,
+		Attachments: &announce.Attachments{Network: a.network, Hooks: hooks},
+	}
+	a.host = host
 	plane, err := dataplane.New(dataplane.Options{DryRun: config.DryRun, ReportSysctls: config.ReportSysctls, ConnectionSync: !config.NoConnectionSync}, a.network, host.Owned)
 	if err != nil {
 		return nil, err
@@ -160,6 +168,9 @@ func (a *agent) snapshot() engine.Snapshot {
 // maxStopTime is how long each step of a stop waits for what may hang. After a restart's, the VIPs' leases must still hold.
 const maxStopTime = time.Second
 
+// maxHookWait is how long a stop waits for hooks.
+const maxHookWait = 10 * time.Second
+
 // close leaves the IPVS table serving.
 func (a *agent) close(forRestart bool) {
 	// The peers should not wait for anything else to wind down.
@@ -168,6 +179,9 @@ func (a *agent) close(forRestart bool) {
 	}
 	if a.engine != nil {
 		a.saveAll()
+	}
+	if a.host.Attachments != nil && !forRestart {
+		a.host.Attachments.Hooks.Wait(maxHookWait)
 	}
 	close(a.stopped)
 	done := make(chan struct{})

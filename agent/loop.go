@@ -157,6 +157,7 @@ func (a *agent) announce(ctx context.Context, announce model.Announce) (result m
 	for _, announcer := range a.announcers {
 		announcer.Set(ctx, announce, &result.Outcome)
 	}
+	a.host.Record(ctx, announce, &result.Outcome)
 	result.Routers = a.routers()
 	a.noteChanges(nil, &result.Outcome, time.Since(started))
 	return result

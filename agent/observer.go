@@ -46,7 +46,7 @@ func (o *observer) Status() *status.Status {
 
 // brief leaves the services out.
 func (o *observer) brief() (*status.Status, *engine.Snapshot) {
-	parts := &status.Parts{Snapshot: o.snapshot()}
+	parts := &status.Parts{Snapshot: o.snapshot(), Health: o.checks.Status}
 	return o.assemble(parts), &parts.Snapshot
 }
 
@@ -60,6 +60,9 @@ func (o *observer) assemble(parts *status.Parts) *status.Status {
 	}
 	if err := o.Alive(); err != nil {
 		s.Stuck = err.Error()
+	}
+	if attached := o.host.Attachments; attached != nil {
+		s.HookFailures, s.RouteFailures = attached.Hooks.Failures(), attached.Failures()
 	}
 	parts.Routers = o.routers()
 	s.Fill(parts)

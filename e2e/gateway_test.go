@@ -35,6 +35,8 @@ type gateway struct {
 	// release is the binary that launch starts, if not this one. It gets the variables of env too.
 	release string
 	env     []string
+	// dir is the agent's working directory.
+	dir string
 }
 
 func newGateway(t testing.TB, host *lab.Host, source string, flags ...string) *gateway {
@@ -71,7 +73,7 @@ func (g *gateway) launch(flags ...string) {
 	g.t.Helper()
 	args := slices.Concat([]string{"agent", "--state-dir", g.stateDir, "--interval", "1h", "--resync", "1h"}, g.flags, flags)
 	command := g.Command(cmp.Or(g.release, binary(g.t)), args...)
-	command.Env = append(os.Environ(), g.env...)
+	command.Env, command.Dir = append(os.Environ(), g.env...), g.dir
 	g.process = g.Start(command)
 }
 

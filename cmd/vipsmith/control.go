@@ -27,6 +27,8 @@ func stateDirFlag(flags *pflag.FlagSet, dir *string) {
 type remote struct {
 	stateDir string
 	timeout  time.Duration
+	// mayBeNew lets any order go to a state directory that no agent has used yet.
+	mayBeNew bool
 }
 
 // newRemote gives a command its flags, and its work a context that ends at --timeout.
@@ -56,7 +58,7 @@ var offlineCommands = []string{model.HoldCommand, model.ResumeCommand, model.Cle
 // ask returns a refusal as an error, together with the reply.
 func (r *remote) ask(ctx context.Context, request model.Request) (*control.Reply, error) {
 	reply, err := control.Call(ctx, r.stateDir, request)
-	if errors.Is(err, control.ErrNoAgent) && slices.Contains(offlineCommands, request.Command) && state.WasUsed(r.stateDir) {
+	if errors.Is(err, control.ErrNoAgent) && (r.mayBeNew || (slices.Contains(offlineCommands, request.Command) && state.WasUsed(r.stateDir))) {
 		reply = &control.Reply{}
 		reply.Reply, err = agent.Offline(ctx, r.stateDir, request)
 	}

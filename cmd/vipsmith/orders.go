@@ -57,11 +57,17 @@ that gave it another plan. It stays there until a new commit arrives, or
 }
 
 func newHandoverCommand() *cobra.Command {
-	return newOrderCommand(&cobra.Command{
+	command := &cobra.Command{
 		Use:   model.HandoverCommand,
 		Short: "Give this host's VIPs to the other gateways",
-		Long: `Give every VRRP address to another gateway, and take none, across restarts,
-until "vipsmith resume". If no peer takes over, keep them and fail.`,
+		Long: `Give every VRRP address to another gateway, and take one only if no other can
+serve it, across restarts, until "vipsmith resume". If no peer takes over, keep
+them and fail.`,
+	}
+	beforeStart := command.Flags().Bool("before-start", false, "have an agent that is not running yet start handed over")
+	return newRemote(command, defaultTimeout, func(ctx context.Context, r *remote, _ []string) error {
+		r.mayBeNew = *beforeStart
+		return r.tell(ctx, model.Request{Command: model.HandoverCommand})
 	})
 }
 

@@ -40,6 +40,10 @@ type Host struct {
 	Owned   *model.Owned
 	// DryRun reports the changes that are due, and makes none.
 	DryRun bool
+	// ReportSysctls leaves the settings of the host's own interfaces as they are.
+	ReportSysctls bool
+	// Attachments hears the roles.
+	Attachments *Attachments
 }
 
 func groupsOf(groups []model.Group, kind topology.Announce) (own []model.Group, gateway *render.Gateway, vips []render.Address) {

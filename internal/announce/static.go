@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"time"
@@ -21,7 +22,9 @@ type Static struct{ Host }
 // Set adds before it deletes, so a VIP stays where it is until it is also where it should be.
 func (s Static) Set(ctx context.Context, announce model.Announce, outcome *model.Outcome) {
 	defer func() { outcome.Owned = *s.Owned }()
-	_, gateway, vips := groupsOf(announce.Groups, topology.AnnounceStatic)
+	groups, gateway, _ := groupsOf(announce.Groups, topology.AnnounceStatic)
+	defer s.tellRoles(ctx, groups)
+	vips, undecided := wantedOf(groups)
 	if len(vips)+len(s.Owned.Addresses) == 0 {
 		return
 	}
@@ -33,7 +36,7 @@ func (s Static) Set(ctx context.Context, announce model.Announce, outcome *model
 	outcome.Fail(err)
 	record := model.Union(s.Owned.Addresses, desired)
 	owned, planned, settled := model.SetOf(record), model.IPs(vips), model.IPs(desired)
-	deletable := func(a render.Address) bool { return owned[a] && (!planned[a.IP] || settled[a.IP]) }
+	deletable := func(a render.Address) bool { return owned[a] && !undecided[a.IP] && (!planned[a.IP] || settled[a.IP]) }
 	operations := reconcile.DiffAddresses(desired, observed, deletable)
 	additions := slices.DeleteFunc(slices.Clone(operations), func(o reconcile.AddressOperation) bool { return o.Delete })
 	for _, failed := range s.run(ctx, additions, outcome) {
@@ -43,6 +46,49 @@ func (s Static) Set(ctx context.Context, announce model.Announce, outcome *model
 	needed := model.SetOf(slices.Concat(desired, s.run(ctx, s.passToRouters(ctx, announce.Groups, deletions, outcome), outcome)))
 	if !s.DryRun {
 		s.Owned.Addresses = slices.DeleteFunc(record, func(a render.Address) bool { return deletable(a) && !needed[a] })
+	}
+}
+
+// wantedOf returns the VIPs to hold, and those that stay as they are until their trackers have answered.
+func wantedOf(groups []model.Group) (wanted []render.Address, undecided map[netip.Addr]bool) {
+	undecided = map[netip.Addr]bool{}
+	for _, group := range groups {
+		switch {
+		case group.Fault != "":
+		case group.Ready:
+			wanted = append(wanted, group.VIPs...)
+		default:
+			maps.Copy(undecided, model.IPs(group.VIPs))
+		}
+	}
+	seen := map[render.Address]bool{}
+	return slices.DeleteFunc(wanted, func(vip render.Address) bool {
+		isRepeated := seen[vip]
+		seen[vip] = true
+		return isRepeated || undecided[vip.IP]
+	}), undecided
+}
+
+func (s Static) tellRoles(ctx context.Context, groups []model.Group) {
+	var holdings []model.Holding
+	for _, group := range groups {
+		if group.Tracked == nil {
+			continue
+		}
+		holding := model.Holding{Name: group.Tracked.Service + " of pool " + group.Tracked.Pool, Attachments: group.Tracked.Attachments}
+		if group.Fault != "" {
+			holding.Role = model.Fault
+		} else if group.Ready {
+			holding.Role = model.Master
+		}
+		// Set has reported a VIP that has no interface.
+		holding.VIPs, _ = s.place(ctx, group.Gateway, group.VIPs)
+		if len(holding.VIPs) > 0 {
+			holdings = append(holdings, holding)
+		}
+	}
+	if !s.DryRun {
+		s.Attachments.Held(topology.AnnounceStatic, holdings)
 	}
 }
 

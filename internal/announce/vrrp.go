@@ -30,7 +30,9 @@ type VRRP struct {
 
 // Set waits a moment for the speaker, so that whoever waits for a commit hears of a fault that it causes.
 func (v *VRRP) Set(ctx context.Context, announce model.Announce, outcome *model.Outcome) {
-	groups, gateway, vips := groupsOf(announce.Groups, topology.AnnounceVRRP)
+	groups, _, _ := groupsOf(announce.Groups, topology.AnnounceVRRP)
+	v.keepVirtualMACs(ctx, groups, outcome)
+	_, gateway, vips := groupsOf(groups, topology.AnnounceVRRP)
 	v.keepLeases(ctx, gateway, vips, outcome)
 	outcome.Owned = *v.Owned
 	var routers []vrrp.Router
@@ -43,7 +45,10 @@ func (v *VRRP) Set(ctx context.Context, announce model.Announce, outcome *model.
 		return
 	}
 	if v.speaker.Load() == nil {
-		speaker, err := vrrp.Start(vrrp.Options{Logger: v.Log, PasswordDir: v.PasswordDir, HandedOver: announce.HandedOver})
+		speaker, err := vrrp.Start(vrrp.Options{
+			Logger: v.Log, PasswordDir: v.PasswordDir, HandedOver: announce.HandedOver,
+			Held: func(holdings []model.Holding) { v.Attachments.Held(topology.AnnounceVRRP, holdings) },
+		})
 		if outcome.Fail(err); err != nil {
 			return
 		}

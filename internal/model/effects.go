@@ -120,10 +120,20 @@ type Group struct {
 	Kind    topology.Announce
 	Gateway *render.Gateway
 	VIPs    []render.Address
-	// Router is set for VRRP.
-	Router *render.Router
-	// Ready says that the host could serve them, and Preempt that it may take them from a peer.
+	// Router is set for VRRP, and Tracked for static VIPs that have attachments.
+	Router  *render.Router
+	Tracked *render.Tracked
+	// Ready says that the host knows whether it can serve them, and Preempt that it may take them from a peer.
 	Ready, Preempt bool
+	// Restarted says that an earlier process held them a moment ago.
+	Restarted bool
+	// Fault names a tracker that keeps them off the host.
+	Fault string
+	// Priority includes the trackers' weights.
+	Priority uint8
+	// Admitted is the fitness that the host owns up to, and Proven the one that it has had for
+	// long enough to take them from a master that admits less. Both are zero without yielding.
+	Admitted, Proven Fitness
 }
 
 // MaxListed bounds each list in the log and the status.

@@ -15,8 +15,12 @@ type Owned struct {
 	Services  []render.Frontend `json:"services,omitempty"`
 	Addresses []render.Address  `json:"addresses,omitempty"`
 	// Leases are the VIPs of virtual routers.
-	Leases      []render.Address `json:"leases,omitempty"`
-	SyncDaemons []SyncDaemon     `json:"syncDaemons,omitempty"`
+	Leases      []render.Address     `json:"leases,omitempty"`
+	SyncDaemons []SyncDaemon         `json:"syncDaemons,omitempty"`
+	HostRoutes  []topology.HostRoute `json:"hostRoutes,omitempty"`
+	HostRules   []topology.HostRule  `json:"hostRules,omitempty"`
+	// Interfaces are the macvlans of virtual MAC addresses.
+	Interfaces []string `json:"interfaces,omitempty"`
 	// Firewall stands for the nftables table.
 	Firewall bool `json:"snat,omitzero"`
 	// Forwarding lists the families in which the agent turned forwarding on.

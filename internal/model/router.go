@@ -19,6 +19,8 @@ const (
 	Master Role = "master"
 	// Fault keeps a router out of elections until the cause has gone.
 	Fault Role = "fault"
+	// Stopped is only for hooks: the host has left the router.
+	Stopped Role = "stop"
 )
 
 // RouterStatus describes one router.
@@ -38,6 +40,10 @@ type RouterStatus struct {
 	MasterPriority uint8      `json:"masterPriority,omitzero"`
 	// Fault is the reason for the role Fault.
 	Fault string `json:"fault,omitzero"`
+	// ByTracker says that it is a tracker's doing, and so as the plan has it.
+	ByTracker bool `json:"byTracker,omitzero"`
+	// Rival says that another host holds the VIPs too, with the likely cause.
+	Rival string `json:"rival,omitzero"`
 	// VIPError says why a master lacks one of its VIPs.
 	VIPError   string         `json:"vipError,omitzero"`
 	Sole       bool           `json:"sole,omitzero"`
@@ -76,7 +82,7 @@ type Sighting struct {
 // Faults says what keeps some routers from holding their VIPs when they should.
 func Faults(routers []RouterStatus) (faults []string) {
 	for _, s := range routers {
-		if fault := cmp.Or(s.Fault, s.VIPError); fault != "" {
+		if fault := cmp.Or(s.Fault, s.VIPError); fault != "" && !s.ByTracker {
 			faults = append(faults, fmt.Sprintf("%s vrid %d: %s", s.Family, s.VRID, fault))
 		}
 	}

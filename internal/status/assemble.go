@@ -11,7 +11,7 @@ import (
 	"github.com/vipsmith/vipsmith/render"
 )
 
-// Parts is what a Status is made of. Services and Health may be left out, for the rest alone.
+// Parts is what a Status is made of. Services may be left out, for the rest alone.
 type Parts struct {
 	engine.Snapshot
 	Services []serving.Service
@@ -46,6 +46,7 @@ func (s *Status) Fill(p *Parts) {
 	}
 	if p.Plan != nil {
 		s.Routers, s.Addresses = routersOf(p.Plan.HostPlan, p.Routers), p.Plan.Addresses
+		s.addStandings(p)
 	}
 	s.Conditions = Conditions(s)
 }
@@ -88,4 +89,24 @@ func routersOf(plan *render.HostPlan, running []model.RouterStatus) []Router {
 		}
 	}
 	return routers
+}
+
+func (s *Status) addStandings(p *Parts) {
+	routers := map[netip.Addr]*Router{}
+	for i := range s.Routers {
+		for _, vip := range s.Routers[i].VIPs {
+			routers[vip.IP] = &s.Routers[i]
+		}
+	}
+	for _, standing := range p.Serving.Standings {
+		standing.Trackers = slices.Clone(standing.Trackers)
+		for i := range standing.Trackers {
+			standing.Trackers[i].LastError = p.Health(standing.Trackers[i].Key).LastError
+		}
+		if t := standing.Tracked; t != nil {
+			s.Tracked = append(s.Tracked, Tracked{t.Pool, t.Service, t.VIPs, standing.Trackers})
+		} else if router := routers[standing.VIP]; router != nil {
+			router.Election = standing.Election
+		}
+	}
 }

@@ -21,6 +21,7 @@ func Conditions(s *Status) []Condition {
 	l.addSources(s)
 	l.addHost(s)
 	l.addRouters(s)
+	l.addAttachments(s)
 	l.addOrders(s)
 	slices.SortStableFunc(l.all, func(a, b Condition) int {
 		return slices.Index(severities, a.Severity) - slices.Index(severities, b.Severity)
@@ -159,6 +160,12 @@ func (l *conditionList) addRouters(s *Status) {
 		if code, reason := router.Trouble(); code != "" {
 			note(code, reason)
 		}
+		if router.Rival != "" {
+			note(TwoMasters, router.Rival)
+		}
+		if router.Yielding {
+			note(Yielding, router.Unfit)
+		}
 		if seen := router.LastForeign; seen.Address.IsValid() && s.Time.Sub(seen.At) < recently {
 			note(StrangeAdverts, seen.Address.String()+" is outside the topology")
 		}
@@ -167,6 +174,8 @@ func (l *conditionList) addRouters(s *Status) {
 		}
 	}
 	l.addEach(RouterFault, Error, "virtual router", "has a fault", "have faults", "", found[RouterFault])
+	l.addEach(TwoMasters, Error, "virtual router", "has another holder too", "have other holders too", "let IP protocol 112 pass between the gateways, in both directions", found[TwoMasters])
+	l.addEach(Yielding, Warning, "virtual router", "yields to any peer that can serve", "yield to any peer that can serve", "", found[Yielding])
 	l.addEach(NoMaster, Warning, "virtual router", "has no master", "have no master", "", found[NoMaster])
 	l.addEach(StrangeAdverts, Warning, "virtual router", "hears adverts that do not belong", "hear adverts that do not belong",
 		`give a member the same password, or put a stranger's VRID in the pool's "vrrp.excludeVRIDs"`, found[StrangeAdverts])
@@ -175,12 +184,37 @@ func (l *conditionList) addRouters(s *Status) {
 // Trouble returns the condition that a router is part of, if any, and why.
 func (r *Router) Trouble() (Code, string) {
 	switch {
-	case r.Role == model.Fault || r.VIPError != "":
+	case (r.Role == model.Fault && !r.ByTracker) || r.VIPError != "":
 		return RouterFault, cmp.Or(r.Fault, r.VIPError)
 	case r.Role != model.Master && !r.Master.IsValid():
 		return NoMaster, "no master is heard"
 	}
 	return "", ""
+}
+
+func (l *conditionList) addAttachments(s *Status) {
+	var failing []Line
+	seen := map[model.TrackerStatus]bool{}
+	note := func(trackers []model.TrackerStatus) {
+		for _, t := range trackers {
+			if t.State == model.Down && !seen[t] {
+				seen[t], failing = true, append(failing, Line{Subject: t.Name, Message: withReason(t.Target, t.LastError)})
+			}
+		}
+	}
+	for i := range s.Routers {
+		note(s.Routers[i].Trackers)
+	}
+	for _, tracked := range s.Tracked {
+		note(tracked.Trackers)
+	}
+	l.addEach(TrackerFailing, Warning, "tracker", "fails", "fail", "", failing)
+	if n := len(s.HookFailures); n > 0 {
+		l.add(HookFailed, Warning, prose.Count(n, "hook")+" failed", "it runs again at the next change of role, or a restart", linesOf(s.HookFailures...)...).Count = n
+	}
+	if n := len(s.RouteFailures); n > 0 {
+		l.add(RouteFailed, Error, fmt.Sprintf("the kernel refuses %d of the host routes and rules", n), "", linesOf(s.RouteFailures...)...).Count = n
+	}
 }
 
 func (l *conditionList) addServices(s *Status) {
@@ -220,7 +254,7 @@ func (l *conditionList) addOrders(s *Status) {
 		l.add(OnHold, Order, "on hold: new commits are kept out", `"vipsmith resume" lifts it`, Line{Message: h.Reason, Until: h.Until}).Time = h.Since
 	}
 	if s.HandedOver {
-		l.add(HandedOver, Order, "handed over: holding no VRRP address, even if every peer dies", `"vipsmith resume --handover" ends it`)
+		l.add(HandedOver, Order, "handed over: holding a VRRP address only if no peer can", `"vipsmith resume --handover" ends it`)
 	}
 	var drains []Line
 	for _, drain := range s.Drains {

@@ -62,6 +62,14 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	for _, router := range status.Routers {
 		s.router(router)
 	}
+	byVIP := map[[2]string][]model.TrackerStatus{}
+	for _, tracked := range status.Tracked {
+		key := [2]string{tracked.Pool, tracked.VIPs[0].IP.String()}
+		byVIP[key] = append(byVIP[key], tracked.Trackers...)
+	}
+	for key, trackers := range byVIP {
+		s.trackers(trackers, key[0], key[1])
+	}
 	for _, service := range status.Services {
 		s.service(service)
 	}
@@ -143,12 +151,29 @@ func (s scrape) router(router Router) {
 	if router.Master.IsValid() {
 		s.gauge("vrrp_master_priority", "The priority of the master that is heard, with its address.", float64(router.MasterPriority), with(labels, "master", router.Master.String())...)
 	}
+	s.gauge("vrrp_priority", "The priority that the host advertises, or would as master.", float64(router.Priority), labels...)
+	s.gauge("vrrp_base_priority", "The host's priority in the plan, before trackers and yielding.", float64(router.BasePriority), labels...)
+	s.flag("vrrp_fit", "Whether the host can serve the router's VIPs.", router.Unfit == "", labels...)
+	s.trackers(router.Trackers, router.Pool, router.VIPs[0].IP.String())
 	s.counter("vrrp_transitions", "Changes of role.", router.Counters.Transitions, labels...)
 	s.counter("vrrp_split_brains", "Times that this master met another one.", router.Counters.SplitBrains, labels...)
 	s.counter("vrrp_address_mismatches", "Advertisements that listed other VIPs.", router.Counters.AddressMismatches, labels...)
 	s.counter("vrrp_foreign_adverts", "Advertisements from outside the topology.", router.Counters.ForeignAdverts, labels...)
 	s.counter("vrrp_invalid_adverts", "Advertisements that were discarded.", router.Counters.InvalidAdverts, labels...)
 	s.counter("vrrp_vip_repairs", "VIPs that vanished from the master and were put back.", router.Counters.VIPRepairs, labels...)
+}
+
+// trackers adds up those that share a name, since a series must not come twice.
+func (s scrape) trackers(trackers []model.TrackerStatus, pool, vip string) {
+	parts, fails := map[string]int{}, map[string]bool{}
+	for _, t := range trackers {
+		parts[t.Name], fails[t.Name] = parts[t.Name]+t.Part, fails[t.Name] || t.State != model.Up
+	}
+	for name, part := range parts {
+		labels := []string{"pool", pool, "vip", vip, "tracker", name}
+		s.flag("tracker_up", "Whether a tracker passes.", !fails[name], labels...)
+		s.gauge("tracker_priority", "What a tracker adds to the host's priority now.", float64(part), labels...)
+	}
 }
 
 func with(labels []string, more ...string) []string {

@@ -3,6 +3,7 @@ package status
 
 import (
 	"cmp"
+	"fmt"
 	"net/netip"
 	"time"
 
@@ -65,6 +66,11 @@ type Status struct {
 	Routers []Router `json:"routers"`
 	// Addresses are the VIPs of "static" pools.
 	Addresses []render.Address `json:"addresses,omitempty"`
+	// Tracked are the services among those that have trackers or other attachments.
+	Tracked []Tracked `json:"tracked,omitempty"`
+	// HookFailures are the hooks whose last run failed, and RouteFailures the host routes and rules that the kernel refuses.
+	HookFailures  []string `json:"hookFailures,omitempty"`
+	RouteFailures []string `json:"routeFailures,omitempty"`
 	// Endpoints are the Kubernetes Services whose pods are backends.
 	Endpoints []model.EndpointsStatus `json:"endpoints,omitempty"`
 	// Events are the latest lines of the log, the newest first.
@@ -109,4 +115,36 @@ type Router struct {
 	Pool     string   `json:"pool"`
 	Services []string `json:"services"`
 	model.RouterStatus
+	model.Election
+}
+
+// Tracked is a service with static VIPs that has attachments.
+type Tracked struct {
+	Pool     string                `json:"pool"`
+	Service  string                `json:"service"`
+	VIPs     []render.Address      `json:"vips"`
+	Trackers []model.TrackerStatus `json:"trackers,omitempty"`
+}
+
+// Reasons says why the host ranks as it does. It is empty where the plan's priority is all that counts.
+func (r *Router) Reasons() (reasons []string) {
+	if r.BasePriority != 0 && (r.Priority != r.BasePriority || len(r.Trackers) > 0) {
+		reasons = append(reasons, fmt.Sprintf("priority %d, from %d", r.Priority, r.BasePriority))
+	}
+	for _, tracker := range r.Trackers {
+		reasons = append(reasons, tracker.String())
+	}
+	switch {
+	case r.Yielding:
+		reasons = append(reasons, "yields to any peer that can serve: "+r.Unfit)
+	case r.Unfit != "":
+		reasons = append(reasons, r.Unfit)
+	}
+	if r.HandedOver && r.Role == model.Master {
+		reasons = append(reasons, "handed over, but the last resort")
+	}
+	if r.Rival != "" {
+		reasons = append(reasons, r.Rival)
+	}
+	return reasons
 }

@@ -103,6 +103,11 @@ func (s *Status) writeHost(t Table) {
 	if len(s.Addresses) > 0 {
 		t.Row("static VIPs", prose.List(IPStrings(s.Addresses)))
 	}
+	for _, tracked := range s.Tracked {
+		for _, tracker := range tracked.Trackers {
+			t.Row("", fmt.Sprintf("%s: %s", prose.List(IPStrings(tracked.VIPs)), tracker))
+		}
+	}
 	for _, c := range s.Conditions {
 		t.Row(string(c.Severity), c.Message)
 		if c.Commit != nil {
@@ -161,6 +166,7 @@ func (s *Status) routerNote(router Router) string {
 	if !router.Ready {
 		notes = append(notes, "waiting for its table and checks")
 	}
+	notes = append(notes, router.Reasons()...)
 	note := func(what string, seen model.Sighting) {
 		if seen.Address.IsValid() {
 			notes = append(notes, withReason(fmt.Sprintf("%s %s, %s", what, seen.Address, s.ago(seen.At)), seen.Detail))

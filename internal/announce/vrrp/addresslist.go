@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/vipsmith/vipsmith/internal/model"
+
 	"github.com/vipsmith/vipsmith/topology"
 )
 
@@ -30,8 +32,15 @@ func (r *instance) listCapacity() int {
 
 func (r *instance) relist() {
 	r.listed = nil
-	for _, vip := range r.VIPs[:min(len(r.VIPs), r.listCapacity())] {
-		r.listed = append(r.listed, vip.IP)
+	unlisted := model.SetOf(r.Unlisted)
+	for _, vip := range r.VIPs {
+		if !unlisted[vip.IP] && len(r.listed) < r.listCapacity() {
+			r.listed = append(r.listed, vip.IP)
+		}
+	}
+	// An advert must list something.
+	if r.listed == nil {
+		r.listed = []netip.Addr{r.VIPs[0].IP}
 	}
 	r.listed = slices.Compact(r.listed)
 }

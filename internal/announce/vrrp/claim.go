@@ -1,7 +1,10 @@
 package vrrp
 
 import (
+	"cmp"
 	"time"
+
+	"github.com/vipsmith/vipsmith/topology"
 
 	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/render"
@@ -33,6 +36,9 @@ type claim struct {
 	staleAt, ends time.Time
 	interval      time.Duration
 	announcements uint64
+	garp          topology.GARP
+	// virtual names the interface with the router's virtual MAC address.
+	virtual string
 }
 
 // outcome is what became of a router's claims.
@@ -46,7 +52,7 @@ type outcome struct {
 func (m *machine) claims(now time.Time) []claim {
 	claims := make([]claim, 0, len(m.routers))
 	for _, r := range m.routers {
-		c := claim{router: r.id, vips: r.VIPs, interval: r.Interval, announcements: r.announcements}
+		c := claim{router: r.id, vips: r.VIPs, interval: r.Interval, announcements: r.announcements, garp: cmp.Or(r.GARP, topology.DefaultGARP), virtual: r.Virtual}
 		if r.carried != nil {
 			carried := c.leasedFrom(now)
 			if carried.vips = r.carried; m.pausing {
@@ -62,7 +68,7 @@ func (m *machine) claims(now time.Time) []claim {
 			c.mode = keep
 		case r.role == model.Master && !r.sentAt.IsZero():
 			c = c.leasedFrom(r.sentAt)
-		case m.handedOver:
+		case m.handedOver, r.Fault != "":
 		case r.Sole && !r.master.IsValid():
 			c.mode = spare
 		case r.inherits || r.role == model.Master:
@@ -76,9 +82,25 @@ func (m *machine) claims(now time.Time) []claim {
 
 func (c claim) leasedFrom(signOfLife time.Time) claim {
 	c.mode = lease
-	c.staleAt = signOfLife.Add(max(2*c.interval, minLease/4))
+	c.staleAt = signOfLife.Add(max(2*c.interval, leaseMargin/4))
 	c.ends = signOfLife.Add(leaseFor(c.interval))
 	return c
+}
+
+// holdings are the roles, as they will be once the claims of the same moment are met.
+func (m *machine) holdings() (all []model.Holding) {
+	for _, r := range m.routers {
+		h := model.Holding{Name: r.Name, Role: r.role, VRID: r.VRID, Priority: m.priority(r), VIPs: r.VIPs, Attachments: r.Attachments}
+		switch {
+		case r.role == model.Master && (r.Sole || !r.sentAt.IsZero()):
+		case r.role == model.Master, r.carried != nil, r.inherits, m.pausing:
+			h.Role = ""
+		case m.stopped:
+			h.Role = model.Stopped
+		}
+		all = append(all, h)
+	}
+	return all
 }
 
 // noteOutcomes takes the outcomes that are not zero. A master with none of its

@@ -26,13 +26,17 @@ func (m *machine) configure(now time.Time, specs []spec) {
 		if r == nil {
 			r = &instance{spec: s, id: id, role: model.Backup, since: now, inherits: true}
 			r.awaitMaster(now)
+			if !m.isConfigured {
+				r.downAt = r.downAt.Add(s.StartupDelay)
+			}
 		}
+		s.obstacle = cmp.Or(s.obstacle, s.Fault)
 		r.update(now, s)
 		r.carry(now, held)
 		byID[id] = r
 		m.routers = append(m.routers, r)
 	}
-	m.byID = byID
+	m.byID, m.isConfigured = byID, len(byID) > 0 || m.isConfigured
 	for _, r := range previous {
 		if byID[r.id] == nil {
 			m.resign(now, r, "it was removed")
@@ -98,7 +102,7 @@ func (r *instance) update(now time.Time, s spec) {
 		}
 		r.hurried, r.advertAt = missedAdverts, now
 	}
-	if r.role == model.Master && (!slices.Equal(s.Peers, r.Peers) || !slices.Equal(s.VIPs, r.VIPs) || s.Priority != r.Priority) {
+	if r.role == model.Master && (!slices.Equal(s.Peers, r.Peers) || !slices.Equal(s.VIPs, r.VIPs) || s.Priority != r.Priority || s.Admitted != r.Admitted) {
 		r.advertAt = now
 	}
 	former := r.Peers

@@ -63,7 +63,7 @@ func TestNeighborsLearnTheWinnerOfASplitBrain(t *testing.T) {
 	s.b.awaitRole(model.Master)
 	s.client.awaitBelief(s.b, vip4, vip6)
 	// The announcements of the first takeover must be over, or they would hide the fault.
-	time.Sleep(time.Until(s.a.speaker.Status()[0].Since.Add(minLease + 8*time.Second)))
+	time.Sleep(time.Until(s.a.speaker.Status()[0].Since.Add(leaseMargin + 8*time.Second)))
 	s.Reconnect(s.a.Host)
 	s.b.awaitRole(model.Backup)
 	s.client.awaitBelief(s.a, vip4, vip6)

@@ -29,7 +29,7 @@ func (m *machine) beginHandover(now time.Time) {
 		m.endHandover(fmt.Errorf("no peer is the master of %s: check that another gateway is running, ready and not handed over", summarize(m.leaderless())))
 		return
 	}
-	m.handedOver = true
+	m.wasHandedOver, m.handedOver = m.handedOver, true
 	for _, r := range m.routers {
 		held, wasMaster := r.held(), r.role == model.Master
 		m.resign(now, r, "it is handed over")
@@ -75,7 +75,7 @@ func (m *machine) pause(now time.Time) {
 	m.abandonHandover(now, errClosed)
 	m.leaving, m.pausing = true, true
 	for _, r := range m.matching(func(r *instance) bool { return !r.Sole && r.role == model.Master }) {
-		m.advertiseAs(now, r, r.Priority, pauseFor(r.Interval))
+		m.advertiseAs(now, r, m.priority(r), pauseFor(r.Interval))
 		r.carried, r.carryEnds = r.held(), now.Add(skewGrace)
 		r.awaitMaster(now)
 		m.setRole(now, r, model.Backup, "the speaker restarts")
@@ -103,7 +103,7 @@ func (m *machine) abandonHandover(now time.Time, cause error) {
 	if m.handoverEnds.IsZero() {
 		return
 	}
-	m.handedOver = false
+	m.handedOver = m.wasHandedOver
 	for _, r := range m.routers {
 		if r.resigned && r.carried != nil {
 			m.takeOver(now, r, "no peer took it over")

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/vipsmith/vipsmith/topology"
+
 	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/render"
 )
@@ -42,6 +44,23 @@ func (m *machine) hear(now time.Time, on channel, p packet) {
 	}
 }
 
+// addressee returns the unicast router that a peer's packet is for, on whichever link it came.
+func (m *machine) addressee(family topology.Family, p packet) (found *instance) {
+	if p.destination.IsMulticast() {
+		return nil
+	}
+	for _, r := range m.routers {
+		if r.VRID != p.vrid() || r.Family != family || !r.Unicast || r.id.clash > 0 || !slices.Contains(r.Peers, p.source) {
+			continue
+		}
+		// Two links may have the same VRID and the same peers.
+		if a, _ := p.decode(); found == nil || slices.ContainsFunc(a.addresses, r.hasVIP) {
+			found = r
+		}
+	}
+	return found
+}
+
 // admit decodes a packet that the router may act on. A version or an interval
 // unlike its own is no reason to refuse: members change them at different times.
 func (r *instance) admit(p packet) (advert, error) {
@@ -55,17 +74,24 @@ func (r *instance) admit(p packet) (advert, error) {
 		return a, err
 	case a.auth.kind != r.auth.kind:
 		return advert{}, errors.New("only one side has a password")
-	case subtle.ConstantTimeCompare(a.auth.password[:], r.auth.password[:]) == 0:
+	case !r.accepts(a.auth):
 		return advert{}, errors.New("its password differs")
 	}
 	return a, nil
+}
+
+func (r *instance) accepts(heard authentication) bool {
+	isHeard := func(own authentication) bool {
+		return subtle.ConstantTimeCompare(heard.password[:], own.password[:]) == 1
+	}
+	return isHeard(r.auth) || slices.ContainsFunc(r.otherAuths, isHeard)
 }
 
 // follow is a backup's reaction to an advert.
 func (m *machine) follow(now time.Time, r *instance, sender netip.Addr, a advert) {
 	r.masterInterval, r.excused = a.interval, false
 	if a.priority == resignation {
-		r.master, r.masterPriority = netip.Addr{}, 0
+		r.master, r.masterPriority, r.preemptAt = netip.Addr{}, 0, time.Time{}
 		r.downAt = now.Add(r.skew())
 		return
 	}
@@ -73,15 +99,17 @@ func (m *machine) follow(now time.Time, r *instance, sender netip.Addr, a advert
 		m.pending.claimsChanged = true
 	}
 	r.master, r.masterPriority, r.masterEnds = sender, a.priority, now.Add(r.downInterval())
-	if preempts := r.Preempt && r.Ready && !m.handedOver && a.priority < r.Priority; !preempts {
-		r.downAt = r.masterEnds
+	if r.resigned && r.carried != nil && !m.handoverEnds.IsZero() && a.priority < min(uint8(r.Proven), m.priority(r)) {
+		m.abandonHandover(now, fmt.Errorf("%s cannot serve %s, so this host keeps serving: see its status", sender, r))
+		return
 	}
+	m.planTakeover(now, r, a.priority)
 
 	// A master on an older commit may not know a carried VIP yet.
 	var unlisted []render.Address
 	if !m.handedOver && len(a.addresses) < r.listCapacity() {
 		for _, vip := range r.carried {
-			if !slices.Contains(a.addresses, vip.IP) {
+			if !slices.Contains(a.addresses, vip.IP) && !slices.Contains(r.Unlisted, vip.IP) {
 				unlisted = append(unlisted, vip)
 			}
 		}
@@ -92,6 +120,20 @@ func (m *machine) follow(now time.Time, r *instance, sender netip.Addr, a advert
 	}
 }
 
+// planTakeover decides how long a backup lets a live master be.
+func (m *machine) planTakeover(now time.Time, r *instance, masterPriority uint8) {
+	outranks := r.Ready && masterPriority < m.priority(r)
+	switch {
+	case outranks && masterPriority < uint8(r.Proven):
+		r.preemptAt = earliest(r.preemptAt, now.Add(r.skew()))
+	case !outranks || !r.Preempt || m.handedOver:
+		r.preemptAt = time.Time{}
+	case r.preemptAt.IsZero():
+		r.preemptAt = now.Add(max(r.PreemptDelay, r.downAt.Sub(now)))
+	}
+	r.downAt = earliest(r.masterEnds, r.preemptAt)
+}
+
 // contest is a master's reaction to another master.
 func (m *machine) contest(now time.Time, r *instance, rival netip.Addr, a advert) {
 	if a.priority != resignation && r.silence(now) > missedAdverts*r.sentInterval {
@@ -100,14 +142,15 @@ func (m *machine) contest(now time.Time, r *instance, rival netip.Addr, a advert
 	}
 	settling := leaseFor(r.Interval)
 	fresh := r.contestSeen.IsZero() || now.Sub(r.contestSeen) > max(settling, leaseFor(a.interval))
-	if r.contestSeen = now; fresh {
+	r.contestSeen, r.contender = now, rival
+	if fresh {
 		r.contestBegan = now
 	}
-	tie := a.priority == r.Priority
-	if a.priority > r.Priority || tie && rival.Compare(r.Source) > 0 && now.Sub(r.contestBegan) >= r.tieDelay() {
+	own := m.priority(r)
+	if tie := a.priority == own; a.priority > own || tie && rival.Compare(r.Source) > 0 && now.Sub(r.contestBegan) >= r.tieDelay() {
 		// Without this last advert the winner might never learn that neighbors
 		// have our hardware address.
-		m.advertise(now, r, r.Priority)
+		m.advertise(now, r, own)
 		m.standDown(now, r, fmt.Sprintf("%s outranks it", rival))
 		return
 	}

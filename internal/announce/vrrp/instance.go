@@ -1,6 +1,7 @@
 package vrrp
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"time"
@@ -19,6 +20,8 @@ type instance struct {
 	role  model.Role
 	since time.Time
 	fault string
+	// needsDelay says that the link may not pass packets yet, once the fault has gone.
+	needsDelay bool
 	// refusal is what the kernel last refused, and is a fault until refusalEnds.
 	refusal     string
 	refusalEnds time.Time
@@ -48,6 +51,8 @@ type backupState struct {
 	// masterEnds is when the master counts as gone. downAt is when this router
 	// may take over, which is earlier if it preempts.
 	masterEnds, downAt time.Time
+	// preemptAt is when it will take over from the master that it hears, or zero.
+	preemptAt time.Time
 	// excused is set once downAt has been put off for a stall of this process.
 	excused bool
 	// resigned marks a router that was master when the handover began.
@@ -68,6 +73,9 @@ type masterState struct {
 	// The current contest with another master began at contestBegan, and was
 	// last seen at contestSeen.
 	contestBegan, contestSeen, reannouncedAt time.Time
+	contender                                netip.Addr
+	// neighbor is another host that answered for a VIP at the last look, if any did.
+	neighbor string
 }
 
 func (r *instance) awaitMaster(now time.Time) {
@@ -75,8 +83,29 @@ func (r *instance) awaitMaster(now time.Time) {
 	r.downAt = now.Add(r.downInterval())
 }
 
-func (r *instance) mayTakeOver(now time.Time) bool {
-	return r.Ready && (!now.Before(r.downAt) || r.Sole && !r.master.IsValid())
+// takeoverAt makes a gateway that is handed over the last resort: it lets a whole election pass first.
+func (m *machine) takeoverAt(r *instance) time.Time {
+	if m.handedOver {
+		return r.downAt.Add(ElectionFor(r.Interval))
+	}
+	return r.downAt
+}
+
+func (m *machine) mayTakeOver(now time.Time, r *instance) bool {
+	return r.Ready && (!now.Before(m.takeoverAt(r)) || r.Sole && !r.master.IsValid())
+}
+
+func (r *instance) yields() bool { return r.Admitted != 0 && r.Admitted < model.Fit }
+
+// priority is the one that a router advertises.
+func (m *machine) priority(r *instance) uint8 {
+	switch {
+	case r.yields():
+		return uint8(r.Admitted)
+	case m.handedOver:
+		return min(r.Priority, uint8(model.FallbackOnly))
+	}
+	return r.Priority
 }
 
 // silence is how long a master's adverts have not been leaving.
@@ -106,16 +135,30 @@ func (r *instance) held() []render.Address {
 	return r.carried
 }
 
-func (r *instance) status(handedOver bool) model.RouterStatus {
+func (m *machine) statusOf(r *instance) model.RouterStatus {
 	status := model.RouterStatus{
 		VRID: r.VRID, Family: r.Family, Interface: r.Interface, SyncGroup: r.SyncGroup,
-		VIPs: slices.Clone(r.VIPs), Source: r.Source, Priority: r.Priority, Sole: r.Sole, Ready: r.Ready, HandedOver: handedOver,
-		Role: r.role, Since: r.since, Fault: r.fault, VIPError: r.vipError,
+		VIPs: slices.Clone(r.VIPs), Source: r.Source, Priority: m.priority(r), Sole: r.Sole, Ready: r.Ready, HandedOver: m.handedOver,
+		Role: r.role, Since: r.since, Fault: r.fault, ByTracker: r.fault != "" && r.fault == r.Fault, VIPError: r.vipError,
 		Master: r.master, MasterPriority: r.masterPriority,
 		Counters: r.counters, LastForeign: r.lastForeign, LastMismatch: r.lastMismatch, LastInvalid: r.lastInvalid,
 	}
 	if r.role == model.Master {
-		status.Master, status.MasterPriority = r.Source, r.Priority
+		status.Master, status.MasterPriority, status.Rival = r.Source, status.Priority, r.rival()
 	}
 	return status
+}
+
+// rival describes another holder that has outlasted any election.
+func (r *instance) rival() string {
+	if lasted := r.contestSeen.Sub(r.contestBegan); lasted > ElectionFor(r.Interval) && r.triedAt.Sub(r.contestSeen) < ElectionFor(r.Interval) {
+		return fmt.Sprintf("%s is master too, and does not hear this gateway: its firewall may drop IP protocol 112, or it may discard the adverts", r.contender)
+	}
+	if r.neighbor != "" && r.triedAt.Sub(r.lastInvalid.At) < ElectionFor(r.Interval) {
+		return fmt.Sprintf("%s, and the adverts of %s are discarded: %s", r.neighbor, r.lastInvalid.Address, r.lastInvalid.Detail)
+	}
+	if r.neighbor != "" {
+		return r.neighbor + ", and no advert is heard from it: this gateway's firewall, or the network, may drop IP protocol 112"
+	}
+	return ""
 }

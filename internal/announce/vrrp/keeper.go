@@ -14,18 +14,17 @@ import (
 
 const (
 	// renewalPeriod is the longest pause between two rounds of the keeper.
-	renewalPeriod = minLease / 4
+	renewalPeriod = leaseMargin / 4
 	// endless is the longest lease, 136 years. Unlike a permanent address, it
 	// tells a later process that the VIP is a speaker's and not an operator's.
 	endless = (math.MaxUint32 - 1) * time.Second
-	// refreshPeriod repeats announcements for neighbors that missed all others.
-	refreshPeriod = time.Minute
 )
 
-// leaser changes addresses. Both calls can be repeated.
+// leaser changes addresses. Its calls can be repeated.
 type leaser interface {
 	Lease(ctx context.Context, address render.Address, lifetime time.Duration) error
 	Release(ctx context.Context, address render.Address) error
+	SetUp(ctx context.Context, name string, up bool) error
 }
 
 // keeper makes the host's addresses follow the claims.
@@ -34,6 +33,8 @@ type keeper struct {
 	announce func(*link, netip.Addr) error
 	now      func() time.Time
 	holdings map[render.Address]*holding
+	// took is how long the last round did.
+	took time.Duration
 }
 
 // holding is a VIP that the keeper answers for.
@@ -81,7 +82,10 @@ func (k *keeper) reconcile(claims []claim, h host, interrupted func() bool) (map
 			k.answerFor(vip)
 		}
 	}
-	r.slack = slackFor(toHold)
+	// A starved host gets longer leases, so that they outlast its rounds.
+	began := k.now()
+	r.slack = max(slackFor(toHold), min(2*k.took, time.Minute).Truncate(time.Second))
+	r.switchInterfaces(claims, wanted)
 	// The nearest to expiry go first, so that interrupted rounds starve none.
 	slices.SortFunc(toHold, func(a, b render.Address) int { return k.holdings[a].ends.Compare(k.holdings[b].ends) })
 	for _, vip := range toHold {
@@ -90,7 +94,22 @@ func (k *keeper) reconcile(claims []claim, h host, interrupted func() bool) (map
 		}
 		r.hold(vip, wanted[vip])
 	}
+	k.took = max(k.now().Sub(began), k.took*9/10)
 	return r.outcomes, errors.Join(failures...)
+}
+
+// switchInterfaces keeps a virtual MAC address off the link unless the host has one of its VIPs.
+func (r round) switchInterfaces(claims []claim, wanted map[render.Address]*claim) {
+	needed := map[string]bool{}
+	for vip, c := range wanted {
+		needed[vip.Interface] = needed[vip.Interface] || c.mode >= lease || (c.mode != release && r.present[vip].isLease())
+	}
+	for i := range claims {
+		name := claims[i].virtual
+		if l := r.host[name]; l != nil && l.up != needed[name] {
+			r.note(&claims[i], r.leaser.SetUp(context.Background(), name, needed[name]))
+		}
+	}
 }
 
 // slackFor lengthens the leases of a host with very many VIPs. The kernel walks
@@ -198,7 +217,9 @@ func (r round) hold(vip render.Address, c *claim) {
 		}
 	}
 	if l := r.host[vip.Interface]; l != nil && held.announcementDue(now, c, r.slack) {
-		r.note(c, r.announce(l, vip.IP))
+		for range max(1, c.garp.Repeat) {
+			r.note(c, r.announce(l, vip.IP))
+		}
 	}
 }
 
@@ -250,8 +271,8 @@ func (h *holding) announcementDue(now time.Time, c *claim, slack time.Duration) 
 	// A dead master's kernel answers for the VIP until its lease ends, so the
 	// last two come after that.
 	outlasted := leaseFor(c.interval) + slack + time.Second
-	due := now.Sub(h.lastAnnounced) >= refreshPeriod
-	for _, delay := range [...]time.Duration{renewalPeriod / 2, time.Second, 2 * time.Second, outlasted, outlasted + 5*time.Second} {
+	due := c.garp.Refresh > 0 && now.Sub(h.lastAnnounced) >= time.Duration(c.garp.Refresh)
+	for _, delay := range [...]time.Duration{renewalPeriod / 2, time.Second, 2 * time.Second, outlasted, outlasted + 5*time.Second, time.Duration(c.garp.Delay)} {
 		at := h.firstAnnounced.Add(delay)
 		due = due || at.After(h.lastAnnounced) && !at.After(now)
 	}

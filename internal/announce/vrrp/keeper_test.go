@@ -180,3 +180,5 @@ func TestManyVIPsGetLongerLeasesAndFewerRenewals(t *testing.T) {
 		t.Errorf("renewed at %v, want %v", renewals, want)
 	}
 }
+
+func (*desk) SetUp(context.Context, string, bool) error { return errors.ErrUnsupported }

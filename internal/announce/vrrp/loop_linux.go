@@ -24,6 +24,10 @@ var errNoSocket = errors.New("the interface has no socket")
 type loop struct {
 	machine machine
 	sockets map[channel]*socket
+	// deletedLinks holds the indexes of the interfaces that have been deleted since the last survey.
+	deletedLinks map[int]bool
+	// frames sends the adverts that come from a virtual MAC address.
+	frames announcer
 	// handover gets the outcome of the handover in progress.
 	handover chan<- error
 
@@ -74,6 +78,7 @@ func (l *loop) close() {
 
 func (l *loop) run() {
 	defer close(l.done)
+	raisePriority()
 	buffer := make([]byte, 1<<16)
 	for closed := false; !closed; {
 		l.wait()
@@ -107,8 +112,32 @@ func (l *loop) wait() {
 		discardInput(l.bell)
 	}
 	if watched[1].Revents != 0 {
-		discardInput(l.linkEvents)
+		l.readLinkEvents()
 		l.linksChanged.raise()
+	}
+}
+
+// everyLink stands for all, when events were lost.
+const everyLink = -1
+
+func (l *loop) readLinkEvents() {
+	var event [unix.SizeofNlMsghdr + unix.SizeofIfInfomsg]byte
+	for range maxBurst {
+		_, err := unix.Read(l.linkEvents, event[:])
+		index := int(binary.NativeEndian.Uint32(event[unix.SizeofNlMsghdr+4:]))
+		switch {
+		case errors.Is(err, unix.ENOBUFS):
+			index = everyLink
+		case err != nil:
+			return
+		// A bridge reports the loss of a port in the same way, but in its own family.
+		case binary.NativeEndian.Uint16(event[4:]) != unix.RTM_DELLINK || event[unix.SizeofNlMsghdr] != unix.AF_UNSPEC:
+			continue
+		}
+		if l.deletedLinks == nil {
+			l.deletedLinks = map[int]bool{}
+		}
+		l.deletedLinks[index] = true
 	}
 }
 
@@ -119,7 +148,12 @@ func (l *loop) receive(buffer []byte) {
 			if !ok {
 				break
 			}
-			l.machine.hear(time.Now(), on, p)
+			// A peer's unicast advert comes through both kinds of socket.
+			if addressee := l.machine.addressee(on.family, p); addressee == nil && on.link != "" {
+				l.machine.hear(time.Now(), on, p)
+			} else if addressee != nil && on.link == "" {
+				l.machine.hear(time.Now(), addressee.id.channel, p)
+			}
 		}
 	}
 }
@@ -147,14 +181,24 @@ func (l *loop) advance(now time.Time) {
 
 // send fails only if the advert left for none of its destinations.
 func (l *loop) send(out outgoing) error {
-	s := l.sockets[out.router.id.channel]
+	r := out.router
+	s := l.sockets[r.id.channel]
+	if r.isRouted {
+		s = l.sockets[anyLink(r.Family)]
+	}
 	if s == nil {
 		return errNoSocket
 	}
 	var failure error
 	sent := false
 	for _, p := range out.packets {
-		if err := s.send(p); err != nil {
+		var err error
+		if r.Virtual != "" && p.destination.IsMulticast() {
+			err = l.frames.sendFrom(r.MAC(), s.index, p)
+		} else {
+			err = s.send(p)
+		}
+		if err != nil {
 			failure = err
 		} else {
 			sent = true

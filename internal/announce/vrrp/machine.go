@@ -21,10 +21,12 @@ type machine struct {
 	byID    map[routerID]*instance
 	groups  [][]*instance
 
-	handedOver bool
+	// wasHandedOver is what a handover that fails goes back to.
+	handedOver, wasHandedOver bool
 	// handoverEnds is zero unless a handover waits for its answers.
 	handoverEnds time.Time
-	stopped      bool
+	// isConfigured says that the speaker has had routers.
+	stopped, isConfigured bool
 
 	// wakeAt is when advance is next due, or zero for never.
 	wakeAt  time.Time
@@ -120,11 +122,14 @@ func (m *machine) elect(now time.Time, group []*instance) {
 		if r.role == model.Fault {
 			r.fault = ""
 			r.awaitMaster(now)
+			if r.needsDelay {
+				r.downAt, r.needsDelay = r.downAt.Add(r.StartupDelay), false
+			}
 			m.setRole(now, r, model.Backup, "the fault has gone")
 		}
 		led = led || r.role == model.Master
 	}
-	if m.handedOver || m.leaving || !led && !all(group, func(r *instance) bool { return r.mayTakeOver(now) }) {
+	if !m.handoverEnds.IsZero() || m.leaving || !led && !all(group, func(r *instance) bool { return m.mayTakeOver(now, r) }) {
 		return
 	}
 	for _, r := range group {
@@ -132,6 +137,8 @@ func (m *machine) elect(now time.Time, group []*instance) {
 		case r.role == model.Master || !r.Ready:
 		case led:
 			m.takeOver(now, r, "its sync group is master")
+		case r.master.IsValid() && r.masterPriority < uint8(r.Proven):
+			m.takeOver(now, r, "the master yields")
 		case r.master.IsValid():
 			m.takeOver(now, r, "the master has a lower priority")
 		case r.Sole:
@@ -144,6 +151,7 @@ func (m *machine) elect(now time.Time, group []*instance) {
 
 func (m *machine) fail(now time.Time, r, culprit *instance) {
 	r.fault = cmp.Or(r.obstacle, r.refusal)
+	r.needsDelay = r.needsDelay || r.obstacle != r.Fault
 	if r.fault == "" {
 		r.fault = fmt.Sprintf("%s of its sync group: %s", culprit.Router, cmp.Or(culprit.obstacle, culprit.refusal))
 	}
@@ -203,7 +211,7 @@ func (m *machine) advertiseIfDue(now time.Time, r *instance) {
 	if r.role != model.Master || now.Before(r.advertAt) {
 		return
 	}
-	m.advertise(now, r, r.Priority)
+	m.advertise(now, r, m.priority(r))
 	pause := r.Interval
 	if r.hurried > 0 {
 		r.hurried--
@@ -232,7 +240,7 @@ func (m *machine) advertiseAs(now time.Time, r *instance, priority uint8, interv
 }
 
 func (m *machine) planWake(now time.Time, r *instance) {
-	next := r.downAt
+	next := m.takeoverAt(r)
 	if r.role == model.Master {
 		next = r.advertAt
 	}
@@ -260,7 +268,7 @@ func (m *machine) stop(now time.Time) {
 func (m *machine) status() []model.RouterStatus {
 	statuses := make([]model.RouterStatus, len(m.routers))
 	for i, r := range m.routers {
-		statuses[i] = r.status(m.handedOver)
+		statuses[i] = m.statusOf(r)
 	}
 	return statuses
 }

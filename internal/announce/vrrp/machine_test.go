@@ -212,7 +212,7 @@ func TestAMasterThatCannotSendStopsRenewing(t *testing.T) {
 	ends := a.machine.claims(w.now)[0].ends
 	w.run(time.Second)
 	expect(t, "the end of the lease", a.machine.claims(w.now)[0].ends, ends)
-	w.run(minLease)
+	w.run(leaseMargin)
 	expectText(t, a.status().Fault, "adverts cannot be sent: operation not permitted")
 	a.sendError = nil
 	w.run(retryPause)

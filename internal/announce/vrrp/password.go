@@ -1,12 +1,12 @@
 package vrrp
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	"github.com/vipsmith/vipsmith/internal/text/textfile"
@@ -18,37 +18,40 @@ func CheckPassword(dir, path string) error {
 	return err
 }
 
-// readPassword takes a file's first line that is not blank. Like keepalived, it uses 8 bytes of it.
+// readPassword takes a file's lines that are not blank. Like keepalived, it uses 8 bytes of each.
 // Those cross the network in the clear, and the path comes from git, so it must
 // lie in a directory whose content the host's owner chose, links included.
-func readPassword(dir, path string) (authentication, error) {
+func readPassword(dir, path string) ([]authentication, error) {
 	path = filepath.Clean(path)
 	absolute, _ := filepath.Abs(dir)
 	if inside, err := filepath.Rel(absolute, path); dir == "" || err != nil || !filepath.IsLocal(inside) {
-		return authentication{}, fmt.Errorf("the password file %s is outside %s: move it there, or give the agent another --password-dir", path, dir)
+		return nil, fmt.Errorf("the password file %s is outside %s: move it there, or give the agent another --password-dir", path, dir)
 	}
-	line, err := firstLine(path)
+	lines, err := readLines(path)
 	if err != nil {
-		return authentication{}, fmt.Errorf("the password file is unusable: %w", err)
+		return nil, fmt.Errorf("the password file is unusable: %w", err)
 	}
-	if len(line) == 0 {
-		return authentication{}, fmt.Errorf("the password file %s is empty: put the password in it", path)
+	if len(lines) == 0 {
+		return nil, fmt.Errorf("the password file %s is empty: put the password in it", path)
 	}
-	auth := authentication{kind: authPassword}
-	copy(auth.password[:], line)
-	return auth, nil
+	auths := make([]authentication, len(lines))
+	for i, line := range lines {
+		auths[i].kind = authPassword
+		copy(auths[i].password[:], line)
+	}
+	return auths, nil
 }
 
-func firstLine(path string) (string, error) {
+func readLines(path string) ([]string, error) {
 	// Opening a pipe must not hold up the other routers.
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	defer file.Close()
 	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return "", errors.Join(err, fmt.Errorf("%s is not a regular file", path))
+		return nil, errors.Join(err, fmt.Errorf("%s is not a regular file", path))
 	}
 	content, err := io.ReadAll(io.LimitReader(file, 4096))
-	return cmp.Or(textfile.Lines(content)...), err
+	return slices.DeleteFunc(textfile.Lines(content), func(line string) bool { return line == "" }), err
 }

@@ -42,8 +42,8 @@ func TestAPasswordFileIsReadAsPeopleSaveIt(t *testing.T) {
 		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if got, err := readPassword(dir, path); got != want {
-			t.Errorf("%q gives %q (%v)", content, got.password, err)
+		if got, err := readPassword(dir, path); got[0] != want {
+			t.Errorf("%q gives %q (%v)", content, got, err)
 		}
 	}
 }

@@ -6,6 +6,7 @@ package vrrp
 import (
 	"fmt"
 	"log/slog"
+	"net"
 	"net/netip"
 	"time"
 
@@ -23,6 +24,8 @@ type Options struct {
 	Logger *slog.Logger
 	// PasswordDir holds the only files that a router's PasswordFile may name.
 	PasswordDir string
+	// Held, if set, hears the roles after each look at the addresses. It must not take long.
+	Held func([]model.Holding)
 	// HandedOver starts the speaker as it is after Handover.
 	HandedOver bool
 }
@@ -39,8 +42,8 @@ type Router struct {
 	Interface string
 	// Address is the gateway's address, of either family.
 	Address netip.Addr
-	// Source is the gateway's address of this family. Adverts come from it if
-	// the interface holds it, and otherwise from the interface's first address.
+	// Source is the gateway's address of this family. Adverts come from it if the interface
+	// holds it or they are unicast, and otherwise from the interface's first address.
 	// IPv6 multicast always comes from a link-local address.
 	Source netip.Addr
 	// VIPs with no interface go on the one that holds Address, or with no
@@ -69,6 +72,29 @@ type Router struct {
 	Sole bool
 	// Ready lets the router become master. A master stays one without it.
 	Ready bool
+	// Fault keeps it out of elections, and its VIPs off the host, for a tracker's sake.
+	Fault string
+	// Admitted, if it is below Fit, replaces Priority. The router takes over at once
+	// from a master that advertises less than Proven, even without Preempt.
+	Admitted, Proven           model.Fitness
+	PreemptDelay, StartupDelay time.Duration
+	// GARP is zero for the default.
+	GARP topology.GARP
+	// Unlisted are the VIPs that adverts leave out.
+	Unlisted []netip.Addr
+	// Virtual names the interface that has the router's virtual MAC address. The speaker keeps it up only while it holds VIPs.
+	Virtual string
+	// Name and Attachments are only passed on, to Options.Held.
+	Name        string
+	Attachments topology.Attachments
+}
+
+// MAC returns the virtual router's own MAC address.
+func (r Router) MAC() net.HardwareAddr {
+	if r.Family == topology.IPv6 {
+		return net.HardwareAddr{0, 0, 0x5e, 0, 2, r.VRID}
+	}
+	return net.HardwareAddr{0, 0, 0x5e, 0, 1, r.VRID}
 }
 
 func (r Router) String() string { return fmt.Sprintf("vrid %d (%s)", r.VRID, r.Family) }
@@ -77,12 +103,18 @@ func (r Router) String() string { return fmt.Sprintf("vrid %d (%s)", r.VRID, r.F
 func RouterOf(group model.Group) Router {
 	gateway, router := group.Gateway, group.Router
 	r := Router{
-		VRID: router.VRID, Family: router.Family, Version: router.Version, VIPs: router.VIPs,
+		VRID: router.VRID, Family: router.Family, Version: router.Version, VIPs: group.VIPs,
 		Interface: router.Interface, Address: gateway.Address, Source: gateway.Address6,
-		Priority: gateway.Priority, Track: gateway.Track,
+		Priority: group.Priority, Track: gateway.Track,
 		Interval: time.Duration(router.Interval), Preempt: group.Preempt, Unicast: router.Unicast,
 		PasswordFile: router.PasswordFile, SyncGroup: router.SyncGroup,
-		Sole: len(router.Peers) == 0, Ready: group.Ready,
+		Sole: len(router.Peers) == 0, Ready: group.Ready, Fault: group.Fault, Admitted: group.Admitted, Proven: group.Proven,
+		PreemptDelay: time.Duration(router.PreemptDelay), GARP: router.GARP, Unlisted: router.Unlisted, Virtual: router.VirtualInterface(),
+		Name: fmt.Sprintf("%s vrid %d of pool %s", router.Family, router.VRID, router.Pool), Attachments: router.Attachments,
+	}
+	// The peers of a restarting master wait only so long.
+	if !group.Restarted {
+		r.StartupDelay = time.Duration(router.StartupDelay)
 	}
 	if router.Family == topology.IPv4 {
 		if r.Source = (netip.Addr{}); gateway.Address.Is4() {

@@ -101,7 +101,7 @@ func (w *world) checkInvariants() {
 				continue
 			}
 			split := slices.ContainsFunc(r.group, func(other *instance) bool { return other.role != model.Master && other.Ready })
-			if split || n.machine.handedOver || r.obstacle != "" {
+			if split || r.obstacle != "" {
 				w.t.Fatalf("%s must not be master\n%s", r, w)
 			}
 		}

@@ -70,24 +70,24 @@ func openSocket(target netns.NsHandle, on channel, index int) (*socket, error) {
 }
 
 func (s *socket) setUp4() error {
-	membership := &unix.IPMreqn{Multiaddr: group4.As4(), Ifindex: int32(s.index)}
-	return errors.Join(
-		s.setOptions(unix.IPPROTO_IP, map[int]int{
-			unix.IP_TTL: onLinkHops, unix.IP_MULTICAST_TTL: onLinkHops, unix.IP_MULTICAST_LOOP: 0, unix.IP_TOS: networkControl,
-		}),
-		unix.SetsockoptIPMreqn(s.fd, unix.IPPROTO_IP, unix.IP_ADD_MEMBERSHIP, membership),
-	)
+	err := s.setOptions(unix.IPPROTO_IP, map[int]int{
+		unix.IP_TTL: onLinkHops, unix.IP_MULTICAST_TTL: onLinkHops, unix.IP_MULTICAST_LOOP: 0, unix.IP_TOS: networkControl,
+	})
+	if err != nil || s.index == 0 {
+		return err
+	}
+	return unix.SetsockoptIPMreqn(s.fd, unix.IPPROTO_IP, unix.IP_ADD_MEMBERSHIP, &unix.IPMreqn{Multiaddr: group4.As4(), Ifindex: int32(s.index)})
 }
 
 func (s *socket) setUp6() error {
-	membership := &unix.IPv6Mreq{Multiaddr: group6.As16(), Interface: uint32(s.index)}
-	return errors.Join(
-		s.setOptions(unix.IPPROTO_IPV6, map[int]int{
-			unix.IPV6_UNICAST_HOPS: onLinkHops, unix.IPV6_MULTICAST_HOPS: onLinkHops, unix.IPV6_MULTICAST_LOOP: 0,
-			unix.IPV6_TCLASS: networkControl, unix.IPV6_RECVHOPLIMIT: 1, unix.IPV6_RECVPKTINFO: 1,
-		}),
-		unix.SetsockoptIPv6Mreq(s.fd, unix.IPPROTO_IPV6, unix.IPV6_JOIN_GROUP, membership),
-	)
+	err := s.setOptions(unix.IPPROTO_IPV6, map[int]int{
+		unix.IPV6_UNICAST_HOPS: onLinkHops, unix.IPV6_MULTICAST_HOPS: onLinkHops, unix.IPV6_MULTICAST_LOOP: 0,
+		unix.IPV6_TCLASS: networkControl, unix.IPV6_RECVHOPLIMIT: 1, unix.IPV6_RECVPKTINFO: 1,
+	})
+	if err != nil || s.index == 0 {
+		return err
+	}
+	return unix.SetsockoptIPv6Mreq(s.fd, unix.IPPROTO_IPV6, unix.IPV6_JOIN_GROUP, &unix.IPv6Mreq{Multiaddr: group6.As16(), Interface: uint32(s.index)})
 }
 
 func (s *socket) setOptions(level int, values map[int]int) error {

@@ -26,9 +26,10 @@ type Speaker struct {
 	loop     *loop
 	surveyor *surveyor
 	keeper   *keeper
-	// addresses is the keeper's own reader.
-	addresses       hostReader
-	surveys, rounds *worker
+	// Each worker has a reader of its own.
+	addresses, neighbors    hostReader
+	surveys, rounds, rivals *worker
+	held                    func([]model.Holding)
 
 	handoverTurn chan struct{}
 	cleanups     []func()
@@ -43,7 +44,7 @@ func Start(options Options) (*Speaker, error) {
 			claimsChanged: newSignal(), linksChanged: newSignal(), changed: newSignal(), done: make(chan struct{}),
 		},
 		keeper:       &keeper{now: time.Now, holdings: map[render.Address]*holding{}},
-		handoverTurn: make(chan struct{}, 1),
+		handoverTurn: make(chan struct{}, 1), held: options.Held,
 	}
 	s.surveyor = &surveyor{loop: s.loop, target: netns.None(), passwordDir: options.PasswordDir}
 	if err := s.open(options.Namespace); err != nil {
@@ -55,6 +56,7 @@ func Start(options Options) (*Speaker, error) {
 	go s.loop.run()
 	s.surveys = startWorker(surveyPeriod, s.loop.linksChanged, s.surveyor.survey)
 	s.rounds = startWorker(renewalPeriod, s.loop.claimsChanged, s.keepVIPs)
+	s.rivals = startWorker(rivalPeriod, nil, s.findRivals)
 	return s, nil
 }
 
@@ -72,18 +74,19 @@ func (s *Speaker) open(namespacePath string) error {
 		s.closeLater(int(s.surveyor.target))
 	}
 	target := s.surveyor.target
-	for _, reader := range []*hostReader{&s.surveyor.reader, &s.addresses} {
+	for _, reader := range []*hostReader{&s.surveyor.reader, &s.addresses, &s.neighbors} {
 		if *reader, err = openHostReader(target); err != nil {
 			return err
 		}
 		s.cleanups = append(s.cleanups, reader.Close)
 	}
-	packets, err := openDescriptor(target, unix.AF_PACKET, unix.SOCK_DGRAM, 0)
+	packets, err := openDescriptor(target, unix.AF_PACKET, unix.SOCK_RAW, 0)
 	if err != nil {
 		return err
 	}
 	s.closeLater(packets)
-	s.keeper.announce = announcer(packets).announce
+	s.loop.frames = announcer(packets)
+	s.keeper.announce = s.loop.frames.announce
 	if s.loop.bell, err = unix.Eventfd(0, unix.EFD_NONBLOCK|unix.EFD_CLOEXEC); err != nil {
 		return err
 	}
@@ -134,7 +137,7 @@ func (s *Speaker) Status() []model.RouterStatus {
 // effect. Several changes may share one signal.
 func (s *Speaker) Changed() <-chan struct{} { return s.loop.changed }
 
-// Handover gives every VIP to a peer, and keeps the routers out of elections
+// Handover gives every VIP to a peer, and makes the routers the last resort
 // until Resume. Each VIP stays until a peer has taken its router. If one is not
 // taken within four intervals and a second, or ctx ends first, the speaker
 // resumes and the error says so. It refuses while a router is Sole.
@@ -215,6 +218,7 @@ func (s *Speaker) stop() error {
 	surveyed := s.surveys.finish()
 	s.loop.do(s.loop.machine.stop)
 	released := s.rounds.finish()
+	s.rivals.stop()
 	s.loop.close()
 	s.surveyor.closeSocketsExcept(nil)
 	s.cleanUp()
@@ -229,15 +233,22 @@ func (s *Speaker) keepVIPs() error {
 	}
 	h, err := s.addresses.read()
 	var claims []claim
-	var last bool
-	s.loop.do(func(now time.Time) { claims, last = s.loop.machine.claims(now), s.loop.machine.stopped })
+	var holdings []model.Holding
+	var last, interrupted bool
+	s.loop.do(func(now time.Time) {
+		claims, holdings, last = s.loop.machine.claims(now), s.loop.machine.holdings(), s.loop.machine.stopped
+	})
 	if err != nil {
 		claims, h = s.keeper.withoutSnapshot(claims)
 	}
 	began := time.Now()
 	outcomes, unreleased := s.keeper.reconcile(claims, h, func() bool {
-		return !last && len(s.loop.claimsChanged) > 0 && time.Since(began) > renewalPeriod/10
+		interrupted = !last && len(s.loop.claimsChanged) > 0 && time.Since(began) > renewalPeriod/10
+		return interrupted
 	})
+	if s.held != nil && !interrupted && err == nil {
+		s.held(holdings)
+	}
 	s.loop.do(func(now time.Time) { s.loop.machine.noteOutcomes(now, outcomes) })
 	for id, o := range outcomes {
 		if o.repairs > 0 {

@@ -16,6 +16,9 @@ type channel struct {
 	family topology.Family
 }
 
+// anyLink is the channel for unicast adverts, which may arrive on any interface.
+func anyLink(family topology.Family) channel { return channel{family: family} }
+
 type routerID struct {
 	channel
 	vrid uint8
@@ -27,7 +30,11 @@ type routerID struct {
 // is the one in use, VIPs are sorted, and Peers are those to send to.
 type spec struct {
 	Router
-	auth authentication
+	// auth is sent, and otherAuths are accepted too.
+	auth       authentication
+	otherAuths []authentication
+	// isRouted sends adverts by the routing table, since the interface may not lead to the peers.
+	isRouted bool
 	// obstacle says why the router cannot run.
 	obstacle string
 	// knowsMembers is true if every member's adverts come from one of Members.
@@ -105,7 +112,11 @@ func resolveRouter(r Router, home string, h host) spec {
 		l = &link{}
 	}
 	var needed string
-	if s.Source, needed = s.chooseSource(l); !s.Source.IsValid() && s.obstacle == "" {
+	s.Source, needed = s.chooseSource(l)
+	if r.Unicast && h.holderOf(r.Source) != "" && !r.Source.IsLinkLocalUnicast() {
+		s.Source, s.isRouted = r.Source, !l.holds(r.Source) || !all(s.ofFamily(r.Peers), l.reaches)
+	}
+	if !s.Source.IsValid() && s.obstacle == "" {
 		s.obstacle = fmt.Sprintf("interface %q has no %s address to send adverts from", s.Interface, needed)
 	}
 	s.Peers = slices.DeleteFunc(s.ofFamily(r.Peers), func(peer netip.Addr) bool { return peer == r.Source || peer == r.Address || l.holds(peer) })
@@ -139,7 +150,7 @@ func (s spec) findObstacle(h host) string {
 		}
 		if l := h[name]; l == nil {
 			return fmt.Sprintf("%s %q does not exist", kind, name)
-		} else if !l.up {
+		} else if !l.up && name != s.Virtual {
 			return fmt.Sprintf("%s %q is down", kind, name)
 		}
 	}

@@ -1,6 +1,7 @@
 package vrrp
 
 import (
+	"cmp"
 	"maps"
 	"reflect"
 	"sync/atomic"
@@ -33,6 +34,7 @@ func (v *surveyor) survey() error {
 	if desired == nil {
 		return nil
 	}
+	v.closeDeafSockets()
 	// A busy host can spoil every listing for a while, which must not hold up a commit.
 	if h, err := v.reader.read(); err == nil {
 		v.host = h
@@ -62,18 +64,21 @@ func (v *surveyor) survey() error {
 
 func addPasswords(specs []spec, dir string) {
 	type result struct {
-		auth authentication
-		err  error
+		auths []authentication
+		err   error
 	}
 	files := map[string]result{"": {}}
 	for i := range specs {
 		s := &specs[i]
 		file, known := files[s.PasswordFile]
 		if !known {
-			file.auth, file.err = readPassword(dir, s.PasswordFile)
+			file.auths, file.err = readPassword(dir, s.PasswordFile)
 			files[s.PasswordFile] = file
 		}
-		if s.auth = file.auth; file.err != nil && s.obstacle == "" {
+		if len(file.auths) > 0 {
+			s.auth, s.otherAuths = file.auths[0], file.auths[1:]
+		}
+		if file.err != nil && s.obstacle == "" {
 			s.obstacle = file.err.Error()
 		}
 	}
@@ -83,19 +88,49 @@ func (v *surveyor) openSockets(specs []spec) map[channel]*socket {
 	sockets := map[channel]*socket{}
 	for i := range specs {
 		s := &specs[i]
-		on, l := s.channel(), v.host[s.Interface]
-		if sockets[on] != nil || l == nil || !l.up || !s.Source.IsValid() {
+		l := v.host[s.Interface]
+		if l == nil || !l.up || !s.Source.IsValid() {
 			continue
 		}
-		if open := v.sockets[on]; open != nil && open.index == l.index {
-			sockets[on] = open
-		} else if opened, err := openSocket(v.target, on, l.index); err == nil {
-			sockets[on] = opened
-		} else if s.obstacle == "" {
+		err := v.open(sockets, s.channel(), l.index)
+		if err == nil && s.Unicast {
+			err = v.open(sockets, anyLink(s.Family), 0)
+		}
+		if err != nil && s.obstacle == "" {
 			s.obstacle = err.Error()
 		}
 	}
 	return sockets
+}
+
+func (v *surveyor) open(sockets map[channel]*socket, on channel, index int) error {
+	if open := cmp.Or(sockets[on], v.sockets[on]); open != nil && open.index == index {
+		sockets[on] = open
+		return nil
+	}
+	opened, err := openSocket(v.target, on, index)
+	if err == nil {
+		sockets[on] = opened
+	}
+	return err
+}
+
+// closeDeafSockets closes those whose interface was deleted. One of the same index may be there again, but has
+// not joined the group. They go before any is opened, since closing one makes the new interface leave the group.
+func (v *surveyor) closeDeafSockets() {
+	kept := v.sockets
+	v.loop.do(func(time.Time) {
+		if deleted := v.loop.deletedLinks; len(deleted) > 0 {
+			kept = maps.Clone(v.sockets)
+			maps.DeleteFunc(kept, func(_ channel, s *socket) bool { return s.index != 0 && (deleted[s.index] || deleted[everyLink]) })
+			v.loop.sockets, v.loop.deletedLinks = kept, nil
+		}
+	})
+	v.closeSocketsExcept(kept)
+	if len(kept) < len(v.sockets) {
+		v.specs = nil
+	}
+	v.sockets = kept
 }
 
 func (v *surveyor) closeSocketsExcept(kept map[channel]*socket) {

@@ -3,9 +3,8 @@ package vrrp
 import "time"
 
 const (
-	// minLease leaves room for a late renewal, since the kernel counts
-	// lifetimes in whole seconds.
-	minLease = 2 * time.Second
+	// leaseMargin allows for a late renewal, and for the kernel's counting in whole seconds.
+	leaseMargin = 2 * time.Second
 	// skewGrace is how long members may be on different commits before what
 	// bridges the difference is dropped.
 	skewGrace = 10 * time.Minute
@@ -17,9 +16,10 @@ const (
 	missedAdverts = 3
 )
 
-// leaseFor is how long a VIP outlasts its router's last advert.
+// leaseFor is how long a VIP outlasts its router's last advert. That is longer than a
+// backup waits: two holders for a few seconds do less harm than none.
 func leaseFor(interval time.Duration) time.Duration {
-	return max(minLease, missedAdverts*interval)
+	return (missedAdverts+1)*interval + leaseMargin
 }
 
 // ElectionFor is longer than any backup waits for a silent master.
@@ -38,7 +38,12 @@ func pauseFor(interval time.Duration) time.Duration {
 
 // skew lets the backup of highest priority go first.
 func (r *instance) skew() time.Duration {
-	return r.maxSkew() * time.Duration(256-int(r.Priority)) / 256
+	priority := int(r.Priority)
+	if r.yields() {
+		// Those that yield go late, but still in order.
+		priority /= 4
+	}
+	return r.maxSkew() * time.Duration(256-priority) / 256
 }
 
 func (r *instance) maxSkew() time.Duration {

@@ -182,8 +182,20 @@ func (l live) addRouters(s subject) {
 		}
 		if code, problem := router.Trouble(); code == status.RouterFault {
 			l.add("vrrp", "%s vrid %d does not hold its VIPs: %s", router.Family, router.VRID, problem)
+		} else if router.ByTracker {
+			l.add("vrrp", "%s vrid %d has given its VIPs up: %s", router.Family, router.VRID, router.Fault)
 		} else if router.Role != model.Master {
 			l.add("vrrp", "this host is a backup for %s vrid %d, so it does not hold the VIPs", router.Family, router.VRID)
+		}
+		if reasons := router.Reasons(); len(reasons) > 0 {
+			l.add("election", "%s vrid %d: %s", router.Family, router.VRID, strings.Join(reasons, "; "))
+		}
+	}
+	for _, tracked := range l.Tracked {
+		for _, tracker := range tracked.Trackers {
+			if tracked.Service == s.name() {
+				l.add("election", "%s", tracker)
+			}
 		}
 	}
 }

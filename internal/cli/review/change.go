@@ -127,10 +127,26 @@ func flatten(fields map[string]string, prefix string, tree map[string]any) {
 		case map[string]any:
 			flatten(fields, prefix+name+".", value)
 		case []any:
-			fields[prefix+name] = join(value, listElement)
+			flattenList(fields, prefix+name, value)
 		default:
 			fields[prefix+name] = fmt.Sprint(value)
 		}
+	}
+}
+
+// flattenList gives each object of a list its own fields, under its name or else its place.
+func flattenList(fields map[string]string, name string, list []any) {
+	for i, element := range list {
+		object, isObject := element.(map[string]any)
+		if !isObject {
+			fields[name] = join(list, listElement)
+			return
+		}
+		label, _ := object["name"].(string)
+		if _, isTaken := fields[name+"."+label+".name"]; label == "" || isTaken {
+			label = strconv.Itoa(i + 1)
+		}
+		flatten(fields, name+"."+label+".", object)
 	}
 }
 

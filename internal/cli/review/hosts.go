@@ -91,12 +91,17 @@ func diffVIPs(before, after *render.HostPlan) []Change {
 	return slices.Concat(
 		diff(slicesx.Map(before.Addresses, addressObject), slicesx.Map(after.Addresses, addressObject)),
 		diff(slicesx.Map(before.Open, openObject), slicesx.Map(after.Open, openObject)),
+		diff(slicesx.Map(before.Tracked, trackedObject), slicesx.Map(after.Tracked, trackedObject)),
 		diff(routerObjects(before.Host, then), routerObjects(after.Host, now)),
 	)
 }
 
 func addressObject(address render.Address) object {
 	return object{kind: "address", name: address.IP.String(), key: address.IP.String(), fields: fieldsOf(address)}
+}
+
+func trackedObject(tracked render.Tracked) object {
+	return object{kind: "attachments", name: tracked.Service, at: "pool " + tracked.Pool, key: tracked.Pool + " " + tracked.Service, fields: fieldsOf(tracked.Attachments)}
 }
 
 // openObject is a balanced VIP on which the gateway's own programs answer too.

@@ -42,7 +42,10 @@ type host struct {
 	orders  uint64
 	leases  []render.Address
 
-	diskFails, diskHangs, writesFail, readsFail bool
+	diskFails, diskHangs, writesFail, refusesAll, readsFail bool
+	// isCut says that the host reaches no backend, and failing which of its trackers fail, by name.
+	isCut   bool
+	failing map[string]bool
 	// Hosts hear each other only on the same side.
 	side int
 	// onWrite sees each operation that reaches the kernel.
@@ -51,13 +54,14 @@ type host struct {
 
 type probe struct {
 	address netip.Addr
+	tracker string
 	status  model.CheckStatus
 }
 
 func (s *site) addHost() *host {
 	h := &host{
 		site: s, number: len(s.hosts), kernel: map[render.Frontend]render.VirtualService{}, plans: map[string]*model.Plan{},
-		answers: map[uint64]model.Reply{}, onWrite: func(reconcile.Operation) {},
+		failing: map[string]bool{}, answers: map[uint64]model.Reply{}, onWrite: func(reconcile.Operation) {},
 		disk: model.Records{Owned: &model.Owned{}, Orders: &model.Orders{}, Applied: &model.Applied{}, Runtime: &model.Runtime{}, Pods: &model.Pods{}},
 	}
 	s.hosts = append(s.hosts, h)
@@ -131,7 +135,7 @@ func (h *host) run(effect model.Effect) model.Event {
 		return model.Announced{Routers: h.vrrp.Status()}
 	case model.WatchChecks:
 		for _, watch := range effect.Add {
-			h.watches[watch.Key()] = &probe{watch.Address.Addr(), model.CheckStatus{State: watch.Initial}}
+			h.watches[watch.Key()] = &probe{watch.Address.Addr(), watch.Check.Name, model.CheckStatus{State: watch.Initial}}
 		}
 		for _, key := range effect.Drop {
 			delete(h.watches, key)
@@ -215,7 +219,7 @@ func (h *host) update(update model.Update) model.Updated {
 	result := model.Updated{Refused: map[render.Frontend][]string{}}
 	for _, operation := range update.Operations {
 		h.onWrite(operation)
-		if (h.writesFail && h.random.IntN(2) == 0) || !h.apply(operation) {
+		if h.refusesAll || (h.writesFail && h.random.IntN(2) == 0) || !h.apply(operation) {
 			result.Refused[operation.Frontend] = append(result.Refused[operation.Frontend], "cannot "+operation.String())
 		}
 	}
@@ -249,9 +253,12 @@ func (h *host) apply(o reconcile.Operation) (succeeded bool) {
 func (h *host) probe() {
 	news := model.ChecksChanged{}
 	h.seenDown = maps.Clone(h.down)
+	for backend := range backends {
+		h.seenDown[backendAddress(backend)] = h.down[backendAddress(backend)] || h.isCut
+	}
 	for key, p := range h.watches {
 		status := model.CheckStatus{State: model.Up, Answered: true}
-		if h.down[p.address] {
+		if h.seenDown[p.address] || h.failing[p.tracker] {
 			status.State = model.Down
 		}
 		if p.status != status {

@@ -50,6 +50,9 @@ func (e *Engine) carryOut(order model.Order, w *waiter) (err error) {
 		err = e.drain(order.Request, w)
 	case command == model.UndrainCommand:
 		err = e.undrain(order.Target, reply)
+	case command == model.HandoverCommand && e.options.Offline:
+		a.Orders.HandedOver = true
+		reply.Sayf(`the agent will start handed over, until "vipsmith resume"`)
 	case command == model.HandoverCommand:
 		a.Orders.HandedOver = true
 		e.out.Log(slog.LevelWarn, "handed the VIPs over")

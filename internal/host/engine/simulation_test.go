@@ -39,7 +39,9 @@ func TestPromisesHoldThroughRandomSteps(t *testing.T) {
 	const seeds, steps = 20, 500
 	for seed := range uint64(seeds) {
 		s := &simulation{site: newSite(t, seed, 2+int(seed%2), 100), rolledBack: map[*host]bool{}}
+		s.push(func(c *commit) { c.edit = withoutYielding })
 		for _, h := range s.hosts {
+			h.poll()
 			s.unsettled = append(s.unsettled, map[render.Frontend]bool{})
 			h.kernel[frontendOf(foreignService)] = render.VirtualService{Frontend: frontendOf(foreignService)}
 			s.watchWrites(h)
@@ -52,6 +54,9 @@ func TestPromisesHoldThroughRandomSteps(t *testing.T) {
 		}
 	}
 }
+
+// withoutYielding leaves a VIP no reason to move but a fault, whatever the commits and orders do to the backends.
+func withoutYielding(router *render.Router) { router.NoYield = true }
 
 // watchWrites keeps promises 1 and 4: a service is written only for a reason of its own, and a foreign one never.
 func (s *simulation) watchWrites(h *host) {

@@ -40,6 +40,8 @@ type commit struct {
 	hash      string
 	services  map[int]map[int]uint32
 	isInvalid bool
+	// edit, if set, changes each router.
+	edit func(*render.Router)
 }
 
 // newSite returns gateways that serve four services of two backends.
@@ -64,6 +66,7 @@ func newSite(t *testing.T, seed uint64, gateways, maxRemoval int) *site {
 func (s *site) push(edit func(*commit)) {
 	next := commit{hash: fmt.Sprintf("%040x", len(s.commits)+1), services: map[int]map[int]uint32{}}
 	if len(s.commits) > 0 {
+		next.edit = s.commits[len(s.commits)-1].edit
 		for service, backends := range s.commits[len(s.commits)-1].services {
 			next.services[service] = maps.Clone(backends)
 		}
@@ -142,6 +145,9 @@ func (c commit) planOf(gateway, gateways int) *render.HostPlan {
 			if peer != gateway {
 				router.Peers = append(router.Peers, render.Peer{Gateway: fmt.Sprint("gw", peer), Address: gatewayAddress(peer)})
 			}
+		}
+		if c.edit != nil {
+			c.edit(&router)
 		}
 		plan.Routers = append(plan.Routers, router)
 	}

@@ -21,6 +21,7 @@ type checks struct {
 type check struct {
 	key      model.CheckKey
 	users    []*entry
+	trackers int
 	state    model.Health
 	answered bool
 }
@@ -43,7 +44,7 @@ func (e *entry) healthOf(backend int) model.Health {
 func (m *Machine) checksChanged(changed model.ChecksChanged) {
 	for key, status := range changed {
 		if c := m.checks.byKey[key]; c != nil {
-			c.answered = status.Answered
+			c.answered, m.routers.isDue = status.Answered, m.routers.isDue || c.trackers > 0
 			m.setHealth(c, status.State)
 			for _, e := range c.users {
 				m.dirty[e] = true
@@ -85,11 +86,8 @@ func (m *Machine) bind(entries []*entry) {
 		watch.Add = append(watch.Add, *b.added[c])
 	}
 	for c, former := range b.released {
-		if c.users = slices.DeleteFunc(c.users, func(e *entry) bool { return former[e] }); len(c.users) == 0 {
-			m.setHealth(c, model.Unknown)
-			delete(m.checks.byKey, c.key)
-			watch.Drop = append(watch.Drop, c.key)
-		}
+		c.users = slices.DeleteFunc(c.users, func(e *entry) bool { return former[e] })
+		m.dropIfUnused(c, &watch)
 	}
 	if len(watch.Add)+len(watch.Drop) > 0 {
 		m.out.Emit(watch)
@@ -99,6 +97,14 @@ func (m *Machine) bind(entries []*entry) {
 		m.runtimeVersion++
 	}
 	m.watchPods()
+}
+
+func (m *Machine) dropIfUnused(c *check, watch *model.WatchChecks) {
+	if len(c.users)+c.trackers == 0 {
+		m.setHealth(c, model.Unknown)
+		delete(m.checks.byKey, c.key)
+		watch.Drop = append(watch.Drop, c.key)
+	}
 }
 
 func (m *Machine) bindChecks(e *entry, service *render.Service, b *binding) (bound []*check) {

@@ -89,6 +89,9 @@ func (d *decision) table(m *Machine) *render.VirtualService {
 	} else {
 		destinations, leaving = d.withDepartures(service.Destinations(d.weightOf, hasQuorum))
 	}
+	if service.CloseOnDown {
+		destinations = d.withoutFailed(destinations)
+	}
 	if service.RemoveIfEmpty && leaving == 0 && (!anyUp || len(destinations) == 0) {
 		return nil
 	}
@@ -98,6 +101,19 @@ func (d *decision) table(m *Machine) *render.VirtualService {
 		avoidIdle(virtual)
 	}
 	return virtual
+}
+
+// withoutFailed takes out the destinations whose backends are all down, since only that ends their connections.
+func (d *decision) withoutFailed(destinations []render.Destination) []render.Destination {
+	isAlive := map[netip.AddrPort]bool{}
+	for i := range d.service.Backends {
+		backend := &d.service.Backends[i]
+		isAlive[backend.Destination()] = isAlive[backend.Destination()] || d.idle[backend] != isDown
+	}
+	return slices.DeleteFunc(destinations, func(destination render.Destination) bool {
+		alive, isPlanned := isAlive[destination.Address]
+		return isPlanned && !alive
+	})
 }
 
 // untilAnswered adds a service's new destinations, and lowers only those whose

@@ -35,6 +35,7 @@ type host struct {
 	traffic    *model.DestinationStats
 	groups     []model.Group
 	operations []string
+	startsSync bool
 }
 
 func bareHost(t *testing.T, table render.Table, saved model.Runtime, layers ...string) *host {
@@ -82,7 +83,9 @@ func (h *host) run(effect model.Effect) model.Event {
 				h.table = append(h.table, *service.Table)
 			}
 		}
-		return model.Updated{}
+		started := h.startsSync
+		h.startsSync = false
+		return model.Updated{SyncStarted: started}
 	case model.Announce:
 		h.groups = effect.Groups
 		return model.Announced{}

@@ -214,6 +214,7 @@ func (m *Machine) takeBatch(entries []*entry) (batch []*entry) {
 
 func (m *Machine) updated(result model.Updated) {
 	k, update := &m.kernel, m.kernel.pending
+	lacked := [...]bool{k.last.NoIPVS, k.last.NoSNAT, k.last.NoForwarding}
 	k.isBusy, k.pending, k.last = false, model.Update{}, result
 	m.noteOutcome(result.Outcome, update.Operations, result.Refused)
 	if m.options.DryRun {
@@ -239,7 +240,16 @@ func (m *Machine) updated(result model.Updated) {
 		}
 		e.failures = failures
 		m.failing.set(e, failures != nil)
+		m.rate(e)
 		m.watchDepartures(e)
 		m.forgetIfUnused(e)
+	}
+	if lacked != [...]bool{result.NoIPVS, result.NoSNAT, result.NoForwarding} {
+		for _, e := range m.entries {
+			m.rate(e)
+		}
+	}
+	if result.SyncStarted {
+		m.routers.listensUntil, m.routers.isDue = m.now.Add(model.SyncRefresh+time.Second), true
 	}
 }

@@ -63,7 +63,10 @@ type entry struct {
 	// quorum is nil for a service that is at its quorum, and has no hysteresis.
 	quorum             *bool
 	failures, warnings []string
-	isRead, isOwned    bool
+	// election is that of its VIP, or nil. fitness is as of the last write.
+	election        *election
+	fitness         model.Fitness
+	isRead, isOwned bool
 	// isStale says that service must be made anew.
 	isStale bool
 	// isRetried says that it has had its second attempt, after a failure.
@@ -201,6 +204,7 @@ func (m *Machine) follow(plan *render.HostPlan) {
 	}
 	if moved {
 		m.kernel.resync, m.routers.members = true, nil
+		m.replanElections(plan)
 	}
 	m.plan, m.kernel.isLoading, m.kernel.seeksDrift = plan, true, false
 }
@@ -228,6 +232,9 @@ func (m *Machine) tick(tick model.Tick) {
 	}
 	if tick.RulesDrifted {
 		k.resync, k.seeksDrift = true, m.report.Converged
+	}
+	if isDue(m.now, m.routers.listensUntil) {
+		m.routers.listensUntil, m.routers.isDue = time.Time{}, true
 	}
 	if isDue(m.now, m.routers.repeatAt) {
 		m.routers.repeatAt, m.routers.isDue = time.Time{}, true

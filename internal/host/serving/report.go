@@ -17,6 +17,8 @@ type Report struct {
 	HasPlan, Converged        bool
 	Failures                  []string
 	HostWarnings, PodWarnings []string
+	// Standings has one for each router, and each tracked static service.
+	Standings []Standing
 	// Drift is the latest difference that something else made. A dry run lists all that is due.
 	Drift    *model.Drift
 	Counters model.AgentCounters

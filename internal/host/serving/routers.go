@@ -1,6 +1,7 @@
 package serving
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -18,6 +19,13 @@ type routers struct {
 	waiting []*render.Router
 	// members holds the entries of each service and pool. It is built only while a router waits.
 	members map[[2]string][]*entry
+	// elections are those of the plan, in its order, and byRouter finds them. changing are the ones
+	// whose fitness has to be judged again, now or once they have waited.
+	elections []*election
+	byRouter  map[routerKey]*election
+	changing  map[*election]bool
+	// listensUntil is when the host will know its peers' connections.
+	listensUntil time.Time
 	// isDue says that the announcers must hear the groups again.
 	isDue    bool
 	repeatAt time.Time
@@ -72,13 +80,22 @@ func (r *routers) note(status []model.RouterStatus, k *kernelState) {
 // announce reports whether the announcers have anything to hear.
 func (m *Machine) announce() bool {
 	r := &m.routers
-	held := model.IPs(r.heldAtStart)
 	r.waiting = slices.DeleteFunc(r.waiting, func(router *render.Router) bool {
 		// A restart moves nothing: this host served those VIPs a moment ago, with this table.
-		isReady := m.isReady(router, !slices.ContainsFunc(router.VIPs, func(vip render.Address) bool { return held[vip.IP] }))
+		v := r.byRouter[keyOf(router)]
+		isReady := m.isReady(router, !v.isRestarted) && (v.isRestarted || v.hasAnswers())
 		r.ready[keyOf(router)], r.isDue = isReady, r.isDue || isReady
+		if isReady && v.admitted == 0 {
+			v.begin()
+		}
 		return isReady
 	})
+	for v := range r.changing {
+		r.isDue = v.judge(m.now) || r.isDue
+		if v.settlesAt.IsZero() {
+			delete(r.changing, v)
+		}
+	}
 	if len(r.waiting) == 0 {
 		r.members, r.heldAtStart = nil, nil
 	}
@@ -93,19 +110,61 @@ func (m *Machine) announce() bool {
 			}
 		}
 	}
-	groups := []model.Group{{Kind: topology.AnnounceStatic, Gateway: m.plan.Gateway, VIPs: m.plan.Addresses, Ready: true}}
-	for i := range m.plan.Routers {
-		router := &m.plan.Routers[i]
-		// It may take a vacant VIP, but not one from a peer that has the pods.
-		yields := slices.ContainsFunc(router.Services, func(name string) bool { return lacksPods[[2]string{router.Pool, name}] })
-		groups = append(groups, model.Group{
-			Kind: topology.AnnounceVRRP, Gateway: m.plan.Gateway, VIPs: router.VIPs, Router: router,
-			Ready: r.ready[keyOf(router)], Preempt: router.Preempt && !yields,
-		})
+	groups := m.staticGroups()
+	for _, v := range r.elections {
+		for _, router := range v.routers {
+			// It may take a vacant VIP, but not one from a peer that has the pods.
+			waits := slices.ContainsFunc(router.Services, func(name string) bool { return lacksPods[[2]string{router.Pool, name}] })
+			groups = append(groups, m.groupOf(v, router, waits || (len(v.entries) > 0 && !r.listensUntil.IsZero())))
+		}
 	}
+	m.describeElections()
 	r.isDue, m.kernel.isBusy = false, true
 	m.out.Emit(model.Announce{Groups: groups})
 	return true
+}
+
+func (m *Machine) groupOf(v *election, router *render.Router, waits bool) model.Group {
+	group := model.Group{
+		Kind: topology.AnnounceVRRP, Gateway: m.plan.Gateway, VIPs: router.VIPs, Router: router, Fault: v.fault(),
+		Ready: m.routers.ready[keyOf(router)], Preempt: router.Preempt && !waits && v.hasAnswers(), Restarted: v.isRestarted,
+	}
+	priority, lowest := int(m.plan.PriorityOf(router)), 1
+	for _, t := range v.trackers {
+		priority += t.part()
+	}
+	if !router.NoYield {
+		group.Admitted, group.Proven, lowest = v.admitted, v.proven, topology.MinFitPriority
+		group.Preempt = group.Preempt && (v.proven == model.Fit || !group.Ready)
+	}
+	group.Priority = uint8(min(max(priority, lowest), 254))
+	return group
+}
+
+// staticGroups keeps a VIP off the host while a tracker of any of its services fails.
+func (m *Machine) staticGroups() []model.Group {
+	groups := []model.Group{{Kind: topology.AnnounceStatic, Gateway: m.plan.Gateway, VIPs: m.plan.Addresses, Ready: true}}
+	var tracked []render.Address
+	faults := map[render.Address]string{}
+	for _, v := range m.routers.elections {
+		if v.tracked == nil {
+			continue
+		}
+		groups = append(groups, model.Group{Kind: topology.AnnounceStatic, Gateway: m.plan.Gateway, VIPs: v.tracked.VIPs, Tracked: v.tracked, Ready: v.hasAnswers()})
+		tracked = append(tracked, v.tracked.VIPs...)
+		for _, vip := range v.tracked.VIPs {
+			faults[vip] = cmp.Or(faults[vip], v.fault())
+		}
+	}
+	for i := range groups[1:] {
+		for _, vip := range groups[i+1].VIPs {
+			groups[i+1].Fault = cmp.Or(groups[i+1].Fault, faults[vip])
+		}
+	}
+	if tracked != nil {
+		groups[0].VIPs = model.Without(groups[0].VIPs, tracked)
+	}
+	return groups
 }
 
 func (m *Machine) announced(result model.Announced) {

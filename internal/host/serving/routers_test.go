@@ -55,3 +55,40 @@ func TestARouterWhosePodsWereNeverListedDoesNotPreempt(t *testing.T) {
 	h.expectGroup(true, true)
 	h.expect("1=10 2=10 7=10")
 }
+
+func TestOnDownCloseDeletesAFailedDestination(t *testing.T) {
+	h := newHost(t, `onDown: "close"`)
+	h.expect("1=10 2=10")
+	h.health["b"] = model.Down
+	h.expect("1=10")
+	h.health["b"] = model.Up
+	h.expect("1=10 2=10")
+}
+
+func TestAGatewayThatHasJustBegunToSyncDoesNotPreempt(t *testing.T) {
+	h := bareHost(t, nil, model.Runtime{}, pair, web)
+	h.startsSync = true
+	h.commit("")
+	h.follow()
+	h.expectGroup(true, false)
+	h.now = h.now.Add(model.SyncRefresh + time.Second)
+	h.step(model.Tick{})
+	h.expectGroup(true, true)
+}
+
+func TestASyncGroupSharesItsTrackersAndCountsEqualOnesOnce(t *testing.T) {
+	h := bareHost(t, nil, model.Runtime{}, pair, `services: {
+		[string]: {pools: ["p"], syncGroup: "all", track: up: {file: "up", weight: 20}}
+		web: {priorities: gw: 200, track: off: {file: "off", invert: true, weight: -5}}
+		other: {}
+	}`)
+	h.commit("")
+	h.follow()
+	h.expectGroup(false, false)
+	h.answer()
+	for _, group := range h.groups[1:] {
+		if group.Priority != 215 || !group.Ready || len(h.groups) != 3 {
+			t.Errorf("got %+v", group)
+		}
+	}
+}

@@ -45,6 +45,9 @@ func (r *router) notes() []line {
 	if !r.Ready {
 		notes = append(notes, line{Text: "waiting for its table and checks"})
 	}
+	for _, reason := range r.Reasons() {
+		notes = append(notes, line{Text: text(reason)})
+	}
 	if r.Counters.SplitBrains > 0 {
 		notes = append(notes, line{Text: textf("split brains so far: %d", r.Counters.SplitBrains)})
 	}

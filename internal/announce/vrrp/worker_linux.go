@@ -1,8 +1,11 @@
 package vrrp
 
 import (
+	"runtime"
 	"sync"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // signal wakes one listener without ever waiting for it.
@@ -28,6 +31,7 @@ func startWorker(period time.Duration, wake signal, job func() error) *worker {
 	w := &worker{job: job, quit: make(chan struct{}), done: make(chan struct{})}
 	go func() {
 		defer close(w.done)
+		raisePriority()
 		ticker := time.NewTicker(period)
 		defer ticker.Stop()
 		for {
@@ -49,13 +53,24 @@ func (w *worker) runNow() error {
 	return w.job()
 }
 
-// finish runs the job for the last time.
-func (w *worker) finish() error {
+func (w *worker) stop() {
 	close(w.quit)
 	<-w.done
+}
+
+// finish runs the job for the last time.
+func (w *worker) finish() error {
+	w.stop()
 	w.running.Lock()
 	defer w.running.Unlock()
 	job := w.job
 	w.job = func() error { return errClosed }
 	return job()
+}
+
+// raisePriority gives a goroutine a thread of its own, which goes before the host's other work where that is allowed.
+func raisePriority() {
+	const niceness = -10
+	runtime.LockOSThread()
+	_ = unix.Setpriority(unix.PRIO_PROCESS, unix.Gettid(), niceness)
 }
