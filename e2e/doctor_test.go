@@ -71,12 +71,12 @@ pools: main: vrrp: {version: 2, passwordFile: "/etc/vipsmith/vrrp/it's $(mine)"}
 services: web: check: {type: "exec", command: ["probe; true"]}`)
 	d := p.examine()
 	d.has(doctor.Failure, "files", "does not exist", "write the password")
-	d.has(doctor.Failure, "files", "exec checks are off", "VIPSMITH_CHECK_DIR")
+	d.has(doctor.Failure, "files", "exec checks and hooks are off", "VIPSMITH_CHECK_DIR")
 
 	p.set("VIPSMITH_CHECK_DIR=/etc/vipsmith/checks", "VIPSMITH_PASSWORD_DIR=/etc/other", "VIPSMITH_STATUS_TOKEN_FILE="+token, "VIPSMITH_KUBECONFIG=/root")
 	d = p.examine()
 	d.has(doctor.Failure, "files", "is outside /etc/other")
-	d.has(doctor.Failure, "files", `no check program "probe; true"`)
+	d.has(doctor.Failure, "files", `no program "probe; true"`)
 	d.has(doctor.Failure, "files", "--status-token-file names no file")
 	d.has(doctor.Failure, "files", "--kubeconfig names the directory")
 
@@ -399,4 +399,16 @@ func TestDoctorReadsKubeProxysMode(t *testing.T) {
 	p.Run("ip", "link", "add", "kube-ipvs0", "type", "bridge")
 	beside("--config="+p.path("/proxy.yaml"), "--ipvs-exclude-cidrs=10.0.0.0/8").passes("kube-proxy")
 	p.examine().has(doctor.Warning, "kube-proxy", "kube-ipvs0", "192.0.2.100/32")
+}
+
+func TestDoctorNamesAPasswordFileWithSeveralLinesBeforeAnUpgrade(t *testing.T) {
+	p := newPatient(t, `pools: main: vrrp: {version: 2, passwordFile: "/etc/vipsmith/vrrp/main"}`)
+	p.write("/etc/vipsmith/vrrp/main", "\r\nsecret\r\n \r\n", 0o644)
+	p.startService()
+	p.stop()
+	// As after an earlier release, there is a plan and no full record of what the agent owns.
+	must(t, os.Remove(p.path("/var/lib/vipsmith/owned.json")))
+	p.examine().has(doctor.OK, "upgrade", "needs no step")
+	p.write("/etc/vipsmith/vrrp/main", "secret\n# since May\n", 0o644)
+	p.examine().has(doctor.Warning, "upgrade", "2 lines of /etc/vipsmith/vrrp/main")
 }

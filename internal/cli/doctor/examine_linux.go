@@ -79,6 +79,7 @@ func Examine(ctx context.Context, settings Settings) (*Report, error) {
 	e.run("sysctls", onNetwork(func() { e.checkSysctls(ctx) }))
 	e.run("interfaces", onNetwork(e.checkInterfaces))
 	e.run("backends", onNetwork(e.checkBackends))
+	e.run("trackers", onNetwork(func() { e.checkTrackers(ctx) }))
 	e.run("vips", onNetwork(func() { e.checkVIPs(ctx) }))
 	e.run("exposure", onNetwork(func() { e.checkExposure(ctx) }))
 	e.run("keepalived", e.checkKeepalived)

@@ -22,12 +22,12 @@ func (e *exam) checkFiles() {
 		e.checkFlagFile(file)
 	}
 	passwords := e.passwordFiles()
-	programs := slicesx.Distinct(slicesx.Map(e.checksOfType("exec"), func(check *topology.Check) string { return check.Command[0] }))
+	programs := e.programs()
 	for _, path := range passwords {
 		e.checkPassword(path)
 	}
 	if len(programs) > 0 && e.CheckDir == "" {
-		e.fail("exec checks are off, so the backends of %s stay down", prose.List(programs)).
+		e.fail("exec checks and hooks are off, so the agent cannot run %s", prose.List(programs)).
 			fix("put the programs in a directory, and set VIPSMITH_CHECK_DIR to it in %s", e.EnvFile)
 		return
 	}
@@ -38,6 +38,14 @@ func (e *exam) checkFiles() {
 		e.otherwiseOK("the user %s can use the %s that the agent needs", e.account.name, prose.Count(count, "file"))
 	}
 	e.otherwiseOK("the agent needs no credentials, passwords or programs")
+}
+
+func (e *exam) programs() []string {
+	names := slicesx.Map(e.checksOfType("exec"), func(check *topology.Check) string { return check.Command[0] })
+	for _, hook := range e.attachments().Hooks {
+		names = append(names, hook.Command[0])
+	}
+	return slicesx.Distinct(names)
 }
 
 func (e *exam) passwordFiles() []string {
@@ -59,6 +67,9 @@ func (e *exam) checksOfType(kind string) (checks []*topology.Check) {
 		for i := range service.Backends {
 			checks = append(checks, service.CheckOf(&service.Backends[i]))
 		}
+	}
+	for _, tracker := range e.attachments().Trackers {
+		checks = append(checks, &tracker.Check)
 	}
 	return slices.DeleteFunc(checks, func(check *topology.Check) bool { return check == nil || check.Type != kind })
 }
@@ -94,10 +105,10 @@ func (e *exam) checkProgram(name string) {
 	case errors.Is(err, fs.ErrPermission):
 		e.mayUse("the check directory", e.CheckDir, unix.X_OK)
 	case errors.Is(err, fs.ErrNotExist) || (err == nil && (info == nil || !info.Mode().IsRegular())):
-		e.fail("there is no check program %q in %s", name, e.CheckDir).fix("put it there, or correct the check's command")
+		e.fail("there is no program %q in %s", name, e.CheckDir).fix("put it there, or correct the command that names it")
 	case err != nil:
 		e.fail("%v", err)
 	default:
-		e.mayUse("a check program", path, unix.X_OK)
+		e.mayUse("the program of a check or a hook", path, unix.X_OK)
 	}
 }

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -18,6 +19,11 @@ func (e *exam) checkInterfaces() {
 	names := slicesx.Map(e.plan.Announced(), func(vip render.Address) string { return vip.Interface })
 	for _, router := range e.plan.Routers {
 		names = append(names, router.Interface)
+	}
+	for _, route := range e.attachments().HostRoutes {
+		if route.Interface != "" || !route.Via.IsValid() {
+			names = append(names, route.Interface)
+		}
 	}
 	if gateway := e.plan.Gateway; gateway != nil {
 		e.checkGatewayAddress(gateway, names)
@@ -61,10 +67,7 @@ func (e *exam) checkGatewayAddress(gateway *render.Gateway, links []string) {
 func (e *exam) checkLink(name string) bool {
 	switch link := e.network.links[name]; {
 	case link == nil:
-		finding := e.fail("there is no interface %q", name).fix("create it, or correct the topology")
-		if meant, found := spell.Nearest(name, slices.Sorted(maps.Keys(e.network.links))); found {
-			finding.fix("create it, or correct the topology: did you mean %q?", meant)
-		}
+		e.fail("there is no interface %q", name).fix("%s", e.fixForMissingLink(name))
 	case link.Attrs().RawFlags&unix.IFF_UP == 0:
 		e.fail("the interface %s is down", name).fix("bring it up").run(shell("ip", "link", "set", "dev", name, "up"))
 	case link.Attrs().RawFlags&unix.IFF_RUNNING == 0, link.Attrs().RawFlags&unix.IFF_LOWER_UP == 0:
@@ -73,6 +76,14 @@ func (e *exam) checkLink(name string) bool {
 		return true
 	}
 	return false
+}
+
+func (e *exam) fixForMissingLink(name string) string {
+	const fix = "create it, or correct the topology"
+	if meant, found := spell.Nearest(name, slices.Sorted(maps.Keys(e.network.links))); found {
+		return fmt.Sprintf("%s: did you mean %q?", fix, meant)
+	}
+	return fix
 }
 
 func (e *exam) checkAdvertSources(usable map[string]bool) {

@@ -36,6 +36,9 @@ func kernelNeeds(plan *render.HostPlan) (modules, options []string) {
 			modules, options = append(modules, "nft_chain_nat", "nft_masq"), append(options, "CONFIG_NF_CONNTRACK_LABELS")
 		}
 	}
+	if slices.ContainsFunc(plan.Routers, func(router render.Router) bool { return router.VirtualMAC }) {
+		modules = append(modules, "macvlan")
+	}
 	return slicesx.Distinct(modules), slicesx.Distinct(options)
 }
 

@@ -82,6 +82,17 @@ func (u unit) hiding(path string) string {
 	return ""
 }
 
+// hidingProcesses names the setting that keeps the service from seeing other users' processes, if one does.
+func (u unit) hidingProcesses() string {
+	switch {
+	case u.isOn("PrivatePIDs"):
+		return "PrivatePIDs"
+	case cmp.Or(u.last("ProtectProc"), "default") != "default" && u.user() != "root":
+		return "ProtectProc"
+	}
+	return ""
+}
+
 // creates reports whether systemd makes a directory for the service's user.
 func (u unit) creates(dir string) bool {
 	return slices.ContainsFunc(u["StateDirectory"], func(name string) bool { return isBelow(dir, realPath("/var/lib/"+name)) })

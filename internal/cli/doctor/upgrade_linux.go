@@ -10,6 +10,7 @@ import (
 	"github.com/vipsmith/vipsmith/internal/announce/vrrp"
 	"github.com/vipsmith/vipsmith/internal/dataplane"
 	"github.com/vipsmith/vipsmith/internal/text/prose"
+	"github.com/vipsmith/vipsmith/internal/text/textfile"
 	"github.com/vipsmith/vipsmith/render"
 	"github.com/vipsmith/vipsmith/topology"
 )
@@ -44,7 +45,7 @@ func (e *exam) checkUpgrade(ctx context.Context) {
 		e.warn(`a "udp" check with no expect will fail for a backend behind a router that answers neither it nor a ping`).
 			fix("let such backends answer pings from the gateways before the restart")
 	}
-	e.checkPasswordMarks()
+	e.checkPasswordContents()
 	if slices.ContainsFunc(e.findings, func(f *Finding) bool { return f.Result == Failure && (f.Check == "settings" || f.Check == "source") }) {
 		e.warn("with the failures of the settings or the source, this host will keep serving, but take no commit").fix("mend them before the restart")
 	}
@@ -72,15 +73,20 @@ func (e *exam) anyBackend(is func(*render.Service, *render.Backend) bool) bool {
 
 var byteOrderMark = regexp.MustCompile(`^(efbbbf|fffe|feff)`)
 
-// Gateways that differ in the password both become master.
-func (e *exam) checkPasswordMarks() {
+func (e *exam) checkPasswordContents() {
 	for _, file := range e.passwordFiles() {
 		if vrrp.CheckPassword(e.PasswordDir, file) != nil {
 			continue
 		}
-		if content, _ := os.ReadFile(file); byteOrderMark.MatchString(hex.EncodeToString(content)) {
+		content, _ := os.ReadFile(file)
+		// Gateways that differ in the password both become master.
+		if byteOrderMark.MatchString(hex.EncodeToString(content)) {
 			e.warn("the byte-order mark of %s will no longer be part of the VRRP password", file).
 				fix("before the first restart, save it as plain UTF-8 on all gateways within a second or two")
+		}
+		if lines := slices.DeleteFunc(textfile.Lines(content), func(line string) bool { return line == "" }); len(lines) > 1 {
+			e.warn("each of the %d lines of %s will be accepted as a VRRP password, and not only the first", len(lines), file).
+				fix("before the restart, delete the other lines, such as comments and old passwords")
 		}
 	}
 }
