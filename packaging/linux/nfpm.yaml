@@ -14,7 +14,7 @@ description: |-
   Its agent keeps a gateway's IPVS table, virtual addresses and health
   checks equal to that repository.
 depends: [systemd]
-recommends: [ca-certificates, kmod]
+recommends: [ca-certificates, dbus, kmod]
 suggests: [ipvsadm]
 umask: 0o022
 
@@ -35,6 +35,7 @@ contents:
   - {src: sysusers.conf, dst: /usr/lib/sysusers.d/vipsmith.conf}
   - {src: modules-load.conf, dst: /usr/lib/modules-load.d/vipsmith.conf}
   - {type: dir, dst: /etc/vipsmith}
+  - {type: dir, dst: /etc/vipsmith/track}
   - {type: dir, dst: /etc/vipsmith/vrrp}
   # A source's URL may hold a password. systemd reads the file as root.
   - {src: agent.env, dst: /etc/vipsmith/agent.env, type: config|noreplace, file_info: {mode: 0o600}}
