@@ -106,7 +106,7 @@ func TestFile(t *testing.T) {
 	m := startMonitor(t, Options{TrackDir: dir})
 	expectTracker(t, m, "file", "flag", "")
 	for content, failure := range map[string]string{
-		"0": "", " 0\t\r\n\n": "", "\ufeff0\r\n": "", "\xff\xfe0\x00\r\x00\n\x00": "",
+		"0": "", "\t 0 \r\n\n": "", "\ufeff0\r\n": "", "\xff\xfe0\x00\r\x00\n\x00": "",
 		"": "is empty", "1\n": `holds "1"`, "-1": `holds "-1"`, "0\n1": "holds", "off\x1b": `holds "off\x1b"`,
 		"0" + strings.Repeat(" ", maxTrackFileSize) + "1": "longer than",
 	} {
