@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin:/sbin
 export CGO_ENABLED := 0
 
 # gcc and libc6-dev are for the race detector, and sudo and systemd for the tutorial's machines.
-PACKAGES := busybox-static ca-certificates curl dbus gcc git gnupg haproxy iproute2 ipvsadm keepalived libc6-dev nftables openssh-client openssl python3-firewall python3-nftables sudo systemd
+PACKAGES := busybox-static ca-certificates curl dbus gcc git gnupg haproxy iproute2 ipvsadm keepalived libc6-dev nftables openssh-client openssl polkitd python3-firewall python3-nftables sudo systemd
 BENCH ?= .
 SCRIPTS = $(shell find scripts -type f) .ci/run internal/testkit/lab/machine.sh $(addprefix packaging/linux/,postinstall preremove postremove)
 WORKFLOWS = $(shell find $(wildcard .github examples) -path '*/workflows/*' \( -name '*.yml' -o -name '*.yaml' \))
