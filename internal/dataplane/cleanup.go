@@ -17,7 +17,7 @@ import (
 func (d *Dataplane) Release(release model.Release) {
 	if plan := release.Plan; plan != nil {
 		daemons, _ := d.wantedSync(plan, needsOf(d.links, plan))
-		d.owned.SyncDaemons, d.owned.Firewall = model.Union(d.owned.SyncDaemons, daemons), d.owned.Firewall || len(plan.Services) > 0
+		d.owned.SyncDaemons, d.owned.Firewall = model.Union(d.owned.SyncDaemons, slices.Concat(daemons, hearingAll(daemons))), d.owned.Firewall || len(plan.Services) > 0
 	}
 	if release.Keep.Sync {
 		d.owned.SyncDaemons = nil

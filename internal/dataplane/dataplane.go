@@ -6,9 +6,11 @@ package dataplane
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/vipsmith/vipsmith/internal/dataplane/kernel"
 	"github.com/vipsmith/vipsmith/internal/model"
@@ -40,6 +42,11 @@ type Dataplane struct {
 	links *Links
 	needs needs
 	rules packetRules
+	peers peers
+	// linkWatch tells when used is out of date. It last lost events at overflowedAt.
+	linkWatch    kernel.LinkWatch
+	used         linkUse
+	overflowedAt time.Time
 	// guarded are the families that the host forwards only for us. This process has turned some on.
 	guarded  []topology.Family
 	turnedOn map[topology.Family]bool
@@ -67,6 +74,7 @@ func New(options Options, network *kernel.Network, owned *model.Owned) (*Datapla
 // Close leaves the kernel as it is.
 func (d *Dataplane) Close() {
 	d.rules.watch.Close()
+	d.linkWatch.Close()
 	d.table.Close()
 }
 
@@ -89,8 +97,7 @@ func (d *Dataplane) Update(ctx context.Context, update model.Update) (result mod
 	for _, service := range update.Services {
 		resync = d.replace(service, resync) || resync
 	}
-	var daemons []model.SyncDaemon
-	var syncErr error
+	var sync syncChange
 	if resync {
 		d.host = model.Updated{}
 		if update.Cleanup {
@@ -98,18 +105,18 @@ func (d *Dataplane) Update(ctx context.Context, update model.Update) (result mod
 		}
 		d.host.Fail(d.rescan(ctx, update.Upgraded))
 		// A sync daemon and a destination of the other family exclude each other.
-		daemons, syncErr = d.wantedSync(d.plan, d.needs)
-		d.stopUnwantedSync(ctx, daemons, &result.Outcome)
+		sync = d.stopSync(ctx, &result.Outcome)
 	}
 	// The rules come first: a connection that started without source NAT would
 	// never get its replies, and a VIP must be closed before the host holds it.
 	repaired := d.applyRules(ctx, resync, &result.Outcome)
 	if resync {
 		d.applySysctls(ctx, update.SavedForwarding, &result.Outcome)
+		d.host.Fail(d.applyTimeouts(ctx, &result.Outcome))
 	}
 	result.Refused = d.table.apply(ctx, update.Operations, d.options.DryRun)
 	if resync {
-		d.startSync(ctx, daemons, syncErr, &result.Outcome)
+		d.startSync(ctx, sync, &result)
 	}
 	d.forgetStaleFlows(update, update.NewVIPs || repaired, &result.Outcome)
 
@@ -141,6 +148,8 @@ func (d *Dataplane) replace(service model.ServiceState, resync bool) (changed bo
 
 // rescan reads the host's links, and works out anew all that depends on them.
 func (d *Dataplane) rescan(ctx context.Context, isUpgraded bool) error {
+	// The watch comes before each reading, so that no change falls between the two.
+	d.watchLinks()
 	links, err := ReadLinks(ctx, d.network)
 	if err == nil {
 		d.links = links
@@ -151,7 +160,12 @@ func (d *Dataplane) rescan(ctx context.Context, isUpgraded bool) error {
 	}
 	d.claimForwarding(ctx, isUpgraded)
 	if len(d.guarded) > 0 && err == nil {
+		d.watchLinks()
 		err = d.links.ReadRoutes(ctx, d.network)
+	}
+	d.noteLinkUse()
+	if err := d.findPeers(ctx); err != nil {
+		d.host.Warnings = append(d.host.Warnings, fmt.Sprintf("packets may bounce between gateways that are backends: %v", err))
 	}
 	d.planRules(isUpgraded && !d.options.DryRun)
 	return err

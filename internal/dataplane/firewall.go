@@ -17,6 +17,8 @@ type packetRules struct {
 	// closed are the VIPs that are, and public the links that are guarded.
 	closed []netip.Addr
 	public []string
+	// virtual holds the virtual interfaces of each link, which count as that link.
+	virtual map[string][]string
 	// err is that of the last write. drifted says that the table has differed since.
 	err     error
 	drifted bool
@@ -35,7 +37,11 @@ func (d *Dataplane) planRules(leavesOpen bool) {
 	rules := firewall.Rules{Closed: r.closed}
 	if len(d.guarded) > 0 {
 		r.public = d.links.public(d.plan, d.needs)
-		rules.Guard = firewall.Guard{Families: d.guarded, Links: r.public, VIPs: d.plan.VIPs()}
+		rules.Guard = firewall.Guard{Families: d.guarded, VIPs: d.plan.VIPs()}
+		r.virtual = d.links.virtualInterfaces(d.plan)
+		for _, link := range r.public {
+			rules.Guard.Links = append(append(rules.Guard.Links, link), r.virtual[link]...)
+		}
 	}
 	r.set.Clear()
 	r.set.Add(rules, 1)
@@ -58,6 +64,9 @@ func (d *Dataplane) rulesOf(service model.ServiceState) (rules firewall.Rules) {
 		rules.NoRedirects = rules.NoRedirects || (translated && ip.Is6())
 		for _, link := range d.links.toward(ip, translated && !masquerades, d.rules.public) {
 			rules.Guard.Backends = append(rules.Guard.Backends, render.Address{IP: ip, Interface: link})
+			for _, name := range d.rules.virtual[link] {
+				rules.Guard.Backends = append(rules.Guard.Backends, render.Address{IP: ip, Interface: name})
+			}
 		}
 	}
 	var planned []render.Backend
@@ -67,6 +76,7 @@ func (d *Dataplane) rulesOf(service model.ServiceState) (rules firewall.Rules) {
 	for i := range planned {
 		visit(planned[i].Destination().Addr(), planned[i].Method)
 	}
+	rules.Forwarded = d.forwardedTo(service.Planned)
 	if service.Table == nil {
 		return rules
 	}
@@ -133,7 +143,7 @@ func (d *Dataplane) applyRules(ctx context.Context, resync bool, outcome *model.
 // costs next to nothing unless another program has written to some table.
 func (d *Dataplane) RulesDrifted(ctx context.Context) bool {
 	r := &d.rules
-	if d.options.DryRun || r.err != nil || r.set.IsEmpty() || !r.watch.Changed() {
+	if r.err != nil || r.set.IsEmpty() || !r.watch.Changed() {
 		return false
 	}
 	due, err := firewall.Diff(ctx, &r.set)

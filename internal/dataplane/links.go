@@ -106,15 +106,24 @@ func (l *Links) public(plan *render.HostPlan, n needs) []string {
 	for _, vip := range plan.Announced() {
 		announced[vip.IP] = cmp.Or(vip.Interface, l.held[plan.Gateway.Address].Interface)
 	}
+	parents := map[string]string{}
+	for parent, virtual := range l.virtualInterfaces(plan) {
+		for _, name := range virtual {
+			parents[name] = parent
+		}
+	}
 	for _, vip := range plan.VIPs() {
 		for _, link := range append([]string{announced[vip], l.held[vip].Interface}, l.subnets.lookup(vip)...) {
+			link = cmp.Or(parents[link], link)
 			if balanced[vip] || !n.has(backendOnLink, link) {
 				names[link] = true
 			}
 		}
 	}
 	for _, everywhere := range []netip.Addr{netip.IPv4Unspecified(), netip.IPv6Unspecified()} {
-		maps.Copy(names, model.SetOf(l.routes.links[netip.PrefixFrom(everywhere, 0)]))
+		for _, link := range l.routes.links[netip.PrefixFrom(everywhere, 0)] {
+			names[cmp.Or(parents[link], link)] = true
+		}
 	}
 	delete(names, "")
 	delete(names, "lo")
@@ -122,6 +131,19 @@ func (l *Links) public(plan *render.HostPlan, n needs) []string {
 		names[l.held[plan.Gateway.Address].Interface] = true
 	}
 	return slices.Sorted(maps.Keys(names))
+}
+
+// virtualInterfaces lists, by their parent, the interfaces of the routers that have a virtual MAC address.
+// It goes by the plan, so that the rules are there before a router's interface is.
+func (l *Links) virtualInterfaces(plan *render.HostPlan) map[string][]string {
+	byParent := map[string][]string{}
+	for i := range plan.Routers {
+		if name := plan.Routers[i].VirtualInterface(); name != "" {
+			parent := cmp.Or(plan.Routers[i].Interface, l.held[plan.Gateway.Address].Interface)
+			byParent[parent] = append(byParent[parent], name)
+		}
+	}
+	return byParent
 }
 
 // toward names those of some links by which a backend may use the gateway as its router.

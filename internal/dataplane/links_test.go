@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/vipsmith/vipsmith/internal/dataplane/kernel"
+	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/render"
 	"github.com/vipsmith/vipsmith/topology"
 )
@@ -30,5 +31,30 @@ func TestWhichLinksArePublicAndWhichVIPsAreTheHostsOwn(t *testing.T) {
 	}
 	if got := fmt.Sprint(links.Public(plan), links.Closed(plan)); got != "[eth0 eth2 eth3] [2001:db8::100]" {
 		t.Errorf("public and closed: %s", got)
+	}
+}
+
+func TestAVirtualInterfaceCountsAsItsParent(t *testing.T) {
+	ip := netip.MustParseAddr
+	front := render.Router{VRID: 1, Family: topology.IPv4, VIPs: []render.Address{{IP: ip("192.0.2.100")}}}
+	back := render.Router{VRID: 2, Family: topology.IPv4, Interface: "eth1", VIPs: []render.Address{{IP: ip("10.1.0.254"), Interface: "eth1"}}}
+	front.VirtualMAC, back.VirtualMAC = true, true
+	links := &Links{held: map[netip.Addr]kernel.InterfaceAddress{
+		ip("192.0.2.2"): {Interface: "eth0"}, ip("192.0.2.100"): {Interface: front.VirtualInterface()}, ip("10.1.0.254"): {Interface: back.VirtualInterface()},
+	}}
+	links.subnets.add(netip.MustParsePrefix("192.0.2.0/24"), "eth0")
+	links.subnets.add(netip.MustParsePrefix("10.1.0.0/24"), "eth1")
+	service := &render.Service{
+		Frontend: render.Frontend{Protocol: topology.TCP, Address: netip.MustParseAddrPort("192.0.2.100:80")},
+		Backends: []render.Backend{{Address: netip.MustParseAddrPort("10.1.0.1:80")}, {Address: netip.MustParseAddrPort("192.0.2.11:80")}},
+	}
+	front.Services, back.Services = []string{"web"}, []string{"router"}
+	plan := &render.HostPlan{Gateway: &render.Gateway{Address: ip("192.0.2.2")}, Services: []*render.Service{service}, Routers: []render.Router{front, back}}
+	d := &Dataplane{plan: plan, links: links, needs: needsOf(links, plan), owned: &model.Owned{}, guarded: families}
+	d.planRules(false)
+	got := fmt.Sprint(d.rules.public, d.rulesOf(model.ServiceState{Planned: service}).Guard.Backends)
+	want := fmt.Sprint([]string{"eth0"}, []render.Address{{IP: ip("192.0.2.11"), Interface: "eth0"}, {IP: ip("192.0.2.11"), Interface: front.VirtualInterface()}})
+	if got != want {
+		t.Errorf("public links and their backends: %s, want %s", got, want)
 	}
 }

@@ -25,6 +25,9 @@ const (
 	natInFamily
 	backendOnLink
 	nat4OnLink
+	// directBackend says that this host is a backend by direct routing, and directPeer names another of that service.
+	directBackend
+	directPeer
 )
 
 // needs counts the services that have each need.
@@ -63,6 +66,11 @@ func (n needs) add(links *Links, service *render.Service, times int) (changed bo
 			note(true, backendOnLink, link)
 			note(translated && ip.Is4() && !ip.IsLoopback(), nat4OnLink, link)
 		}
+	}
+	others, isBackend := links.directPeers(service)
+	note(isBackend, directBackend, "")
+	for _, ip := range others {
+		note(true, directPeer, ip.String())
 	}
 	for _, need := range own {
 		changed = changed || n[need] == 0 || n[need]+times == 0

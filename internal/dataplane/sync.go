@@ -2,6 +2,7 @@ package dataplane
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -11,12 +12,15 @@ import (
 	"github.com/vipsmith/vipsmith/render"
 )
 
-var syncGroup6 = netip.MustParseAddrPort("[ff02::81]:8848")
+var (
+	syncGroup6    = netip.MustParseAddrPort("[ff02::81]:8848")
+	errBackupOnly = errors.New("with the sysctl net.ipv4.vs.backup_only, a host that syncs would not balance: set it to 0")
+)
 
-// wantedSync returns the daemons that share connections with the other gateways.
+// syncDaemons returns the daemons that share connections with the other gateways.
 // Both directions always run, so that they need not follow the VRRP roles.
-func (d *Dataplane) wantedSync(plan *render.HostPlan, n needs) ([]model.SyncDaemon, error) {
-	if !d.options.ConnectionSync || plan.Gateway == nil || plan.Gateway.SyncInterface == "" || len(plan.Services) == 0 {
+func syncDaemons(plan *render.HostPlan, n needs) ([]model.SyncDaemon, error) {
+	if plan.Gateway == nil || plan.Gateway.SyncInterface == "" || len(plan.Services) == 0 {
 		return nil, nil
 	}
 	if n.has(crossFamily, "") {
@@ -31,55 +35,123 @@ func (d *Dataplane) wantedSync(plan *render.HostPlan, n needs) ([]model.SyncDaem
 	return []model.SyncDaemon{sender.WithDefaults(), receiver.WithDefaults()}, nil
 }
 
-func (d *Dataplane) stopUnwantedSync(ctx context.Context, wanted []model.SyncDaemon, outcome *model.Outcome) {
-	unwanted := model.Without(d.owned.SyncDaemons, wanted)
-	if len(unwanted) == 0 || d.table.isAbsent() {
-		return
+func (d *Dataplane) wantedSync(plan *render.HostPlan, n needs) ([]model.SyncDaemon, error) {
+	if !d.options.ConnectionSync {
+		return nil, nil
 	}
-	running, err := d.table.ipvs.SyncDaemons(ctx)
-	for _, daemon := range unwanted {
-		if err == nil && slices.Contains(running, daemon) {
-			if !d.options.DryRun {
-				err = d.table.ipvs.StopSync(ctx, daemon.State)
-			}
-			outcome.Changes = append(outcome.Changes, "stop "+daemon.String())
-		}
-	}
-	d.host.Fail(err)
-	if err == nil && !d.options.DryRun {
-		d.owned.SyncDaemons = model.Without(d.owned.SyncDaemons, unwanted)
-	}
+	return syncDaemons(plan, n)
 }
 
-// startSync takes the results of wantedSync. It only warns, since new connections
-// fail over without it.
-func (d *Dataplane) startSync(ctx context.Context, wanted []model.SyncDaemon, err error, outcome *model.Outcome) {
-	if err == nil && len(wanted) > 0 && !d.table.isAbsent() {
-		err = d.startDaemons(ctx, wanted, outcome)
+// hearingAll returns the daemons with a receiver that takes every ID.
+func hearingAll(daemons []model.SyncDaemon) []model.SyncDaemon {
+	daemons = slices.Clone(daemons)
+	for i := range daemons {
+		if daemons[i].State == model.SyncBackup {
+			daemons[i].ID = 0
+		}
+	}
+	return daemons
+}
+
+// syncChange leads from the daemons that run to those that are wanted.
+type syncChange struct {
+	wanted, stop, start []model.SyncDaemon
+	// obstacle says why the host does not sync.
+	obstacle error
+}
+
+// planSync asks keepalivedSyncs only if some daemon is not known to be ours.
+func planSync(wanted, running, owned []model.SyncDaemon, keepalivedSyncs func() bool, isCutOff func(model.SyncDaemon) bool) syncChange {
+	foreign := model.Without(running, slices.Concat(owned, wanted))
+	isLeftOver := len(foreign) > 0 && len(wanted) > 0 &&
+		!slices.ContainsFunc(foreign, func(d model.SyncDaemon) bool { return d.Interface != wanted[0].Interface }) && !keepalivedSyncs()
+	// Peers that still run keepalived send with their own ID, for as long as the migration lasts.
+	if open := hearingAll(wanted); isLeftOver || slices.ContainsFunc(model.Without(open, wanted), func(d model.SyncDaemon) bool {
+		return slices.Contains(running, d) && slices.Contains(owned, d)
+	}) {
+		wanted = open
+	}
+	if isLeftOver {
+		foreign = nil
+	}
+	change := syncChange{wanted: wanted, stop: model.Without(running, slices.Concat(wanted, foreign))}
+	if len(foreign) > 0 && len(wanted) > 0 {
+		change.obstacle = fmt.Errorf("something else runs the %s: stop it, or give --connection-sync=false", foreign[0])
+		return change
+	}
+	if kept := model.Without(running, slices.Concat(change.stop, foreign)); slices.ContainsFunc(kept, isCutOff) {
+		// They share a link, and only the receiver shows that it is a new one.
+		change.stop = running
+	}
+	change.start = model.Without(wanted, model.Without(running, change.stop))
+	return change
+}
+
+// stopSync stops the daemons that are not wanted as they are, and returns what is left for startSync.
+func (d *Dataplane) stopSync(ctx context.Context, outcome *model.Outcome) syncChange {
+	wanted, obstacle := d.wantedSync(d.plan, d.needs)
+	if len(wanted)+len(d.owned.SyncDaemons) == 0 || d.table.isAbsent() {
+		return syncChange{obstacle: obstacle}
+	}
+	if len(wanted) > 0 && d.keepsBackupOnly(ctx) {
+		wanted, obstacle = nil, errBackupOnly
+	}
+	running, err := d.table.ipvs.SyncDaemons(ctx)
+	if err != nil {
+		d.host.Fail(err)
+		return syncChange{}
+	}
+	change := planSync(wanted, running, d.owned.SyncDaemons, keepalivedSyncs, func(daemon model.SyncDaemon) bool {
+		return d.network.SyncIsCutOff(ctx, daemon)
+	})
+	if obstacle != nil {
+		change.obstacle = obstacle
+	}
+	for _, daemon := range change.stop {
+		if !d.options.DryRun {
+			err = d.table.ipvs.StopSync(ctx, daemon.State)
+		}
+		if err != nil {
+			d.host.Fail(err)
+			return syncChange{}
+		}
+		outcome.Changes = append(outcome.Changes, "stop "+daemon.String())
+	}
+	if !d.options.DryRun {
+		d.owned.SyncDaemons = model.Without(d.owned.SyncDaemons, model.Without(d.owned.SyncDaemons, change.wanted))
+	}
+	return change
+}
+
+// keepsBackupOnly reports whether that sysctl is on, and not for the agent to turn off.
+func (d *Dataplane) keepsBackupOnly(ctx context.Context) bool {
+	value, err := d.network.Sysctl(ctx, backupOnly)
+	return err == nil && value != "0" && (d.options.ReportSysctls || !d.network.SysctlIsWritable(ctx, backupOnly))
+}
+
+// startSync only warns, since new connections fail over without it.
+func (d *Dataplane) startSync(ctx context.Context, change syncChange, result *model.Updated) {
+	err := change.obstacle
+	if err == nil {
+		err = d.startDaemons(ctx, change, result)
 	}
 	if err != nil {
 		d.host.Warnings = append(d.host.Warnings, fmt.Sprintf("established connections may not survive a failover: %v", err))
 	}
 }
 
-func (d *Dataplane) startDaemons(ctx context.Context, wanted []model.SyncDaemon, outcome *model.Outcome) error {
-	running, err := d.table.ipvs.SyncDaemons(ctx)
-	if err != nil {
-		return err
-	}
-	if foreign := model.Without(running, wanted); len(foreign) > 0 {
-		return fmt.Errorf("something else runs the %s: stop it, or give --connection-sync=false", foreign[0])
-	}
+func (d *Dataplane) startDaemons(ctx context.Context, change syncChange, result *model.Updated) error {
 	if !d.options.DryRun {
-		d.owned.SyncDaemons = model.Union(d.owned.SyncDaemons, wanted)
+		d.owned.SyncDaemons = model.Union(d.owned.SyncDaemons, change.wanted)
 	}
-	for _, daemon := range model.Without(wanted, running) {
+	for _, daemon := range change.start {
 		if !d.options.DryRun {
 			if err := d.table.ipvs.StartSync(ctx, daemon); err != nil {
 				return err
 			}
+			result.SyncStarted = result.SyncStarted || daemon.State == model.SyncBackup
 		}
-		outcome.Changes = append(outcome.Changes, "start "+daemon.String())
+		result.Changes = append(result.Changes, "start "+daemon.String())
 	}
 	return nil
 }

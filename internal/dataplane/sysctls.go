@@ -38,9 +38,17 @@ const (
 	// Conntrack is the setting with which IPVS keeps conntrack's entries of its connections.
 	Conntrack    = "net/ipv4/vs/conntrack"
 	conntrackMax = "net/netfilter/nf_conntrack_max"
+	backupOnly   = "net/ipv4/vs/backup_only"
 )
 
-func settingsFor(ctx context.Context, network *kernel.Network, plan *render.HostPlan, n needs) []Setting {
+// hostNeeds are what the services alone do not tell.
+type hostNeeds struct {
+	syncs bool
+	// learners are the links that must go on learning routes, since the host forwards IPv6 only for us.
+	learners map[string]bool
+}
+
+func settingsFor(ctx context.Context, network *kernel.Network, plan *render.HostPlan, n needs, host hostNeeds) []Setting {
 	settings := []Setting{enable("net/ipv4/vs/expire_nodest_conn", "moves the flows of a deleted backend")}
 	if n.has(persistence, "") {
 		settings = append(settings, enable("net/ipv4/vs/expire_quiescent_template", "moves persistent clients off a drained backend"))
@@ -49,6 +57,9 @@ func settingsFor(ctx context.Context, network *kernel.Network, plan *render.Host
 		const adopts = "takes on the hashed flows that another gateway began"
 		settings = append(settings, enable("net/ipv4/vs/sloppy_tcp", adopts), enable("net/ipv4/vs/sloppy_sctp", adopts),
 			enable("net/ipv4/vs/schedule_icmp", "passes path MTU errors on to the backends of hashed flows"))
+	}
+	if host.syncs {
+		settings = append(settings, syncSettings()...)
 	}
 	nat4, nat6 := n.has(natInFamily, string(topology.IPv4)), n.has(natInFamily, string(topology.IPv6))
 	if nat4 || nat6 {
@@ -60,10 +71,21 @@ func settingsFor(ctx context.Context, network *kernel.Network, plan *render.Host
 		settings = append(settings, redirectSettings(links, n)...)
 	}
 	if nat6 {
-		settings = append(settings, routerAdvertSettings(ctx, network, links)...)
+		settings = append(settings, routerAdvertSettings(ctx, network, links, host.learners)...)
 		settings = append(settings, ForwardingSetting(topology.IPv6))
 	}
 	return settings
+}
+
+// By default the kernel shares a connection at every 50th packet, however long those take.
+func syncSettings() []Setting {
+	// The other half is for the connection's next packet, and the seconds for which the sender holds a message.
+	const period = model.SyncRefresh / 2
+	return []Setting{
+		{Path: backupOnly, Value: "0", Purpose: "lets a gateway balance while it hears its peers' connections"},
+		{Path: "net/ipv4/vs/sync_refresh_period", Value: strconv.Itoa(int(period.Seconds())), Purpose: "repeats each connection for the other gateways"},
+		{Path: "net/ipv4/vs/sync_threshold", Value: "0 0", Purpose: "shares a connection however few packets it has"},
+	}
 }
 
 func conntrackSettings(ctx context.Context, network *kernel.Network, plan *render.HostPlan, n needs) []Setting {
@@ -102,13 +124,14 @@ func redirectSettings(links []net.Interface, n needs) []Setting {
 }
 
 // Turning forwarding on drops the default routes that router advertisements gave,
-// unless accept_ra is 2.
-func routerAdvertSettings(ctx context.Context, network *kernel.Network, links []net.Interface) []Setting {
-	if value, _ := network.Sysctl(ctx, forwarding6); value != "0" {
-		return nil
-	}
+// unless accept_ra is 2. A link that is made anew after that starts with 1 again.
+func routerAdvertSettings(ctx context.Context, network *kernel.Network, links []net.Interface, learners map[string]bool) []Setting {
+	forwards, _ := network.Sysctl(ctx, forwarding6)
 	var settings []Setting
 	for _, link := range links {
+		if forwards != "0" && !learners[link.Name] {
+			continue
+		}
 		name := "net/ipv6/conf/" + link.Name + "/accept_ra"
 		if value, _ := network.Sysctl(ctx, name); value == "1" && link.Flags&net.FlagLoopback == 0 {
 			settings = append(settings, Setting{Path: name, Value: "2", Purpose: "keeps the default route while forwarding"})
@@ -120,14 +143,16 @@ func routerAdvertSettings(ctx context.Context, network *kernel.Network, links []
 // UnmetSettings lists the sysctls that a plan needs and the current namespace
 // lacks, in the order in which they must be set.
 func UnmetSettings(ctx context.Context, network *kernel.Network, links *Links, plan *render.HostPlan) []Setting {
-	return unmetSettings(ctx, network, plan, needsOf(links, plan))
+	n := needsOf(links, plan)
+	daemons, _ := syncDaemons(plan, n)
+	return unmetSettings(ctx, network, plan, n, hostNeeds{syncs: len(daemons) > 0})
 }
 
-func unmetSettings(ctx context.Context, network *kernel.Network, plan *render.HostPlan, n needs) []Setting {
+func unmetSettings(ctx context.Context, network *kernel.Network, plan *render.HostPlan, n needs, host hostNeeds) []Setting {
 	if !n.has(balancing, "") {
 		return nil
 	}
-	return slices.DeleteFunc(settingsFor(ctx, network, plan, n), func(s Setting) bool {
+	return slices.DeleteFunc(settingsFor(ctx, network, plan, n, host), func(s Setting) bool {
 		value, err := network.Sysctl(ctx, s.Path)
 		return value == s.Value || (errors.Is(err, fs.ErrNotExist) && strings.Contains(s.Path, "/conf/"))
 	})
@@ -139,7 +164,12 @@ func (d *Dataplane) applySysctls(ctx context.Context, saved []topology.Family, o
 		return
 	}
 	isGuarded := d.rules.err == nil && len(d.host.Failures) == 0
-	for _, s := range unmetSettings(ctx, d.network, d.plan, d.needs) {
+	daemons, _ := d.wantedSync(d.plan, d.needs)
+	host := hostNeeds{syncs: len(daemons) > 0}
+	if slices.Contains(d.guarded, topology.IPv6) {
+		host.learners = d.used.names
+	}
+	for _, s := range unmetSettings(ctx, d.network, d.plan, d.needs, host) {
 		family := slices.IndexFunc(families, func(f topology.Family) bool { return ForwardingSetting(f) == s })
 		switch {
 		case d.options.DryRun || d.options.ReportSysctls:

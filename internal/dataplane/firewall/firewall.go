@@ -23,9 +23,18 @@ type Rules struct {
 	Closed []netip.Addr
 	// Local are the frontends that IPVS hands to a program on this host.
 	Local []render.Frontend
-	Guard Guard
+	// Forwarded packets go past IPVS, to a program on this host.
+	Forwarded []Forwarded
+	Guard     Guard
 	// NoRedirects drops ICMPv6 redirects, for which the kernel has no sysctl.
 	NoRedirects bool
+}
+
+// Forwarded stands for the packets of a frontend that another gateway has balanced already.
+type Forwarded struct {
+	Frontend render.Frontend
+	// By is the MAC address of that gateway.
+	By [6]byte
 }
 
 // Guard limits what the host forwards for its neighbors on some links.

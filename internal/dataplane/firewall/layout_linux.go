@@ -14,6 +14,7 @@ const (
 	beforeFilters = -1
 	// IPVS hooks input at 99 and output at -98.
 	beforeIPVSInput  = 97
+	behindIPVSInput  = 100
 	afterIPVSInput   = 101
 	beforeIPVSOutput = -100
 )
@@ -37,6 +38,10 @@ func newLayout(s shape) layout {
 	}
 	if s.untracks {
 		l.addUntracking()
+	}
+	if s.hides {
+		l.addHiding("hide", forwardedSet, beforeIPVSInput)
+		l.addHiding("unhide", hiddenSet, behindIPVSInput)
 	}
 	if s.closes {
 		l.addClosing()
@@ -81,6 +86,22 @@ func (l *layout) addUntracking() {
 		}
 	}
 	l.addFilter("untrack", nftables.ChainHookInput, beforeFilters, rules...)
+}
+
+// IPVS would balance again what another gateway has sent here, and might send it back. No verdict
+// skips IPVS, and its own backup_only stops all balancing. So one chain inverts the destination
+// or mark by which IPVS would know the packet, and a second one inverts it back. Nothing
+// reads a checksum in between, and the program gets the packet as it came.
+func (l *layout) addHiding(name, set string, priority nftables.ChainPriority) {
+	var rules []rule
+	for _, f := range families {
+		l.addSet(setName(set, f.name), nftables.MustConcatSetType(nftables.TypeEtherAddr, f.address, nftables.TypeInetProto, nftables.TypeInetService))
+		l.addSet(markName(set, f.name), nftables.MustConcatSetType(nftables.TypeEtherAddr, nftables.TypeMark))
+		rules = append(rules,
+			all(f.isFamily(), f.isSentToFrontend(set), f.invertDestination()),
+			all(f.isFamily(), f.isSentWithMark(set), invertMark))
+	}
+	l.addFilter(name, nftables.ChainHookInput, priority, rules...)
 }
 
 // What gets past IPVS is for the host's own programs. These rules need no

@@ -36,6 +36,7 @@ const (
 	labelSize     = 16
 	loopbackIndex = 1
 	tcpFlags      = 13
+	senderWords   = 2
 	syn, ack      = 0x02, 0x10
 )
 
@@ -51,6 +52,14 @@ var (
 		&expr.Meta{Key: expr.MetaKeyIIF, Register: 1},
 		&expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: binary.NativeEndian.AppendUint32(nil, loopbackIndex)},
 	}
+
+	// loadSender is "ether saddr".
+	loadSender = rule{
+		&expr.Meta{Key: expr.MetaKeyIIFTYPE, Register: 1},
+		&expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: binary.NativeEndian.AppendUint16(nil, unix.ARPHRD_ETHER)},
+		&expr.Payload{Base: expr.PayloadBaseLLHeader, Offset: 6, Len: 6, DestRegister: 1},
+	}
+	invertMark = rule{&expr.Meta{Key: expr.MetaKeyMARK, Register: 1}, invert(4), &expr.Meta{Key: expr.MetaKeyMARK, Register: 1, SourceRegister: true}}
 
 	// opensConnection is "tcp flags & (syn | ack) == syn".
 	opensConnection = rule{
@@ -95,14 +104,40 @@ func (f family) isBackend() rule {
 }
 
 // isFrontend is "ip daddr . meta l4proto . th dport @SET".
-func (f family) isFrontend(set string) rule {
-	protocolWord := f.address.Bytes / 4
+func (f family) isFrontend(set string) rule { return append(f.loadFrontend(0), f.lookup(set)) }
+
+func (f family) loadFrontend(word uint32) rule {
+	protocolWord := word + f.address.Bytes/4
 	return rule{
-		f.load(f.destination, 0),
+		f.load(f.destination, word),
 		&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: register(protocolWord)},
 		&expr.Payload{Base: expr.PayloadBaseTransportHeader, Offset: 2, Len: 2, DestRegister: register(protocolWord + 1)},
-		f.lookup(set),
 	}
+}
+
+// isSentToFrontend is "ether saddr . ip daddr . meta l4proto . th dport @SET".
+func (f family) isSentToFrontend(set string) rule {
+	return all(loadSender, f.loadFrontend(senderWords), rule{f.lookup(set)})
+}
+
+// isSentWithMark is "ether saddr . meta mark @SET".
+func (f family) isSentWithMark(set string) rule {
+	return all(loadSender, rule{
+		&expr.Meta{Key: expr.MetaKeyMARK, Register: register(senderWords)},
+		&expr.Lookup{SourceRegister: 1, SetName: markName(set, f.name)},
+	})
+}
+
+func (f family) invertDestination() rule {
+	return rule{
+		f.load(f.destination, 0), invert(f.address.Bytes),
+		&expr.Payload{OperationType: expr.PayloadWrite, SourceRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: f.destination, Len: f.address.Bytes},
+	}
+}
+
+func invert(length uint32) expr.Any {
+	ones := slices.Repeat([]byte{0xff}, int(length))
+	return &expr.Bitwise{SourceRegister: 1, DestRegister: 1, Len: length, Mask: ones, Xor: ones}
 }
 
 func (f family) isMarked(set string) rule {

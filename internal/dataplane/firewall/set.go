@@ -16,6 +16,8 @@ const (
 	oneSidedSet    = "one_sided"
 	closedSet      = "closed"
 	localSet       = "local"
+	forwardedSet   = "forwarded"
+	hiddenSet      = "hidden"
 	linkSet        = "guarded_links"
 	vipSet         = "vips"
 	backendSet     = "backends"
@@ -48,7 +50,7 @@ func (e entry) setName() string {
 // used, since some of them make the kernel track every connection.
 type shape struct {
 	masquerades, untracks, closes, dropsRedirects bool
-	guards4, guards6                              bool
+	guards4, guards6, hides                       bool
 }
 
 // A Set is the sum of many Rules, each of which can be taken out again. Its zero value is empty.
@@ -70,7 +72,7 @@ const (
 
 func (s *Set) shape() shape {
 	has := func(set string) bool { return s.sizes[set] > 0 }
-	return shape{has(masqueradedSet), has(oneSidedSet), has(closedSet), has(noRedirects), has(guard4), has(guard6)}
+	return shape{has(masqueradedSet), has(oneSidedSet), has(closedSet), has(noRedirects), has(guard4), has(guard6), has(forwardedSet)}
 }
 
 // IsEmpty reports whether the rules need no table.
@@ -98,6 +100,9 @@ func (s *Set) Add(rules Rules, times int32) {
 	}
 	s.countFrontends(oneSidedSet, times, rules.OneSided...)
 	s.countFrontends(localSet, times, rules.Local...)
+	for _, forwarded := range rules.Forwarded {
+		s.countForwarded(forwarded, times)
+	}
 	s.countAddresses(closedSet, times, rules.Closed...)
 	s.countAddresses(vipSet, times, rules.Guard.VIPs...)
 	for _, link := range rules.Guard.Links {
@@ -147,14 +152,31 @@ func (s *Set) countAddresses(set string, times int32, addresses ...netip.Addr) {
 
 func (s *Set) countFrontends(set string, times int32, frontends ...render.Frontend) {
 	for _, frontend := range frontends {
-		key := binary.NativeEndian.AppendUint32(nil, frontend.Mark)
-		if frontend.Mark == 0 {
-			// Each part of a concatenation is padded to 32 bits.
-			key = append(frontend.Address.Addr().AsSlice(), protocols[frontend.Protocol], 0, 0, 0)
-			key = append(binary.BigEndian.AppendUint16(key, frontend.Address.Port()), 0, 0)
-		}
-		s.count(entry{set, frontend.Family, frontend.Mark != 0, string(key)}, times)
+		s.count(entry{set, frontend.Family, frontend.Mark != 0, string(frontendKey(frontend))}, times)
 	}
+}
+
+// countForwarded counts a frontend as it arrives, and as it is while it is hidden from IPVS.
+func (s *Set) countForwarded(forwarded Forwarded, times int32) {
+	frontend, sender := forwarded.Frontend, string(forwarded.By[:])+"\x00\x00"
+	key, hiddenBytes := frontendKey(frontend), 4
+	s.count(entry{forwardedSet, frontend.Family, frontend.Mark != 0, sender + string(key)}, times)
+	if frontend.Mark == 0 {
+		hiddenBytes = frontend.Address.Addr().BitLen() / 8
+	}
+	for i := range hiddenBytes {
+		key[i] = ^key[i]
+	}
+	s.count(entry{hiddenSet, frontend.Family, frontend.Mark != 0, sender + string(key)}, times)
+}
+
+// Each part of a concatenation is padded to 32 bits.
+func frontendKey(frontend render.Frontend) []byte {
+	if frontend.Mark != 0 {
+		return binary.NativeEndian.AppendUint32(nil, frontend.Mark)
+	}
+	key := append(frontend.Address.Addr().AsSlice(), protocols[frontend.Protocol], 0, 0, 0)
+	return append(binary.BigEndian.AppendUint16(key, frontend.Address.Port()), 0, 0)
 }
 
 func linkKey(name string) string {

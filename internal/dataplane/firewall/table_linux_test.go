@@ -30,6 +30,10 @@ var everyRule = firewall.Rules{
 	OneSided:    []render.Frontend{somePairs[1].Frontend, somePairs[2].Frontend},
 	Closed:      []netip.Addr{somePairs[0].Frontend.Address.Addr(), somePairs[1].Frontend.Address.Addr()},
 	Local:       []render.Frontend{somePairs[0].Frontend, somePairs[2].Frontend},
+	Forwarded: []firewall.Forwarded{
+		{Frontend: somePairs[0].Frontend, By: [6]byte{2, 0, 0, 0, 0, 1}}, {Frontend: somePairs[1].Frontend, By: [6]byte{2, 0, 0, 0, 0, 1}},
+		{Frontend: somePairs[2].Frontend, By: [6]byte{2, 0, 0, 0, 0, 2}},
+	},
 	Guard: firewall.Guard{
 		Families: []topology.Family{topology.IPv4, topology.IPv6},
 		Links:    []string{"eth0", "bond0.100"},

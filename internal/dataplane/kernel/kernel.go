@@ -89,3 +89,26 @@ type Route struct {
 	Prefix    netip.Prefix
 	Interface string
 }
+
+// MAC is an Ethernet address.
+type MAC [6]byte
+
+// LinkEvent says that an interface, or one of its addresses or routes, has come, changed or gone.
+type LinkEvent struct {
+	Kind LinkEventKind
+	// Interface is empty for a route with several next hops.
+	Interface string
+	// Prefix is a route's, or an address with the length of its subnet.
+	Prefix  netip.Prefix
+	Deleted bool
+}
+
+// LinkEventKind is what a LinkEvent is about.
+type LinkEventKind uint8
+
+// The kinds.
+const (
+	LinkItself LinkEventKind = iota
+	AddressEvent
+	RouteEvent
+)

@@ -38,6 +38,16 @@ func (v *IPVS) Timeouts(ctx context.Context) (timeouts Timeouts, err error) {
 	return timeouts, err
 }
 
+// SetTimeouts takes whole seconds. A connection gets the new timeout with its next packet.
+func (v *IPVS) SetTimeouts(ctx context.Context, timeouts Timeouts) error {
+	return v.withMoby(ctx, func(handle *ipvs.Handle) error {
+		if err := handle.SetConfig(&ipvs.Config{TimeoutTCP: timeouts.TCP, TimeoutTCPFin: timeouts.TCPFin, TimeoutUDP: timeouts.UDP}); err != nil {
+			return fmt.Errorf("set the IPVS timeouts: %w", err)
+		}
+		return nil
+	})
+}
+
 // Connections reads those of one service's destinations. Their packet counters may have wrapped.
 func (v *IPVS) Connections(ctx context.Context, service *render.VirtualService) (stats []model.DestinationStats, err error) {
 	const onePage = 50

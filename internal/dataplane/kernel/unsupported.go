@@ -61,3 +61,18 @@ func (*Network) Routes(context.Context) ([]Route, error)                    { re
 func (*Network) InterfaceAddresses(context.Context) ([]InterfaceAddress, error) {
 	return nil, errNotLinux
 }
+
+func (*IPVS) SetTimeouts(context.Context, Timeouts) error { return errNotLinux }
+
+func (*Network) Neighbors(context.Context, []render.Address) (map[netip.Addr]MAC, error) {
+	return nil, errNotLinux
+}
+
+func (*Network) SyncIsCutOff(context.Context, model.SyncDaemon) bool { return false }
+
+// LinkWatch never has an event here.
+type LinkWatch struct{}
+
+func (*LinkWatch) Start(bool) error          { return errNotLinux }
+func (*LinkWatch) Take() ([]LinkEvent, bool) { return nil, false }
+func (*LinkWatch) Close()                    {}
