@@ -28,7 +28,7 @@ type Dataplane interface {
 	Update(context.Context, model.Update) model.Updated
 	ReadTraffic(context.Context, model.ReadTraffic) model.TrafficRead
 	Release(model.Release)
-	RulesDrifted(context.Context) bool
+	Inspect(context.Context) (drifted, linksChanged bool)
 	// VIPs lists the addresses that the host holds for a plan, or may still hold.
 	VIPs(context.Context, *render.HostPlan) map[netip.Addr]bool
 	Close()

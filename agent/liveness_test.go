@@ -31,14 +31,14 @@ type slowKernel struct {
 
 func (*slowKernel) Read(context.Context, model.Read) model.TableRead { return model.TableRead{} }
 
-func (k *slowKernel) RulesDrifted(context.Context) bool {
+func (k *slowKernel) Inspect(context.Context) (drifted, linksChanged bool) {
 	k.mutex.Lock()
 	wait := k.wait
 	k.mutex.Unlock()
 	if wait != nil {
 		<-wait
 	}
-	return false
+	return false, false
 }
 
 // idleAgent has no plan, and so needs no kernel.

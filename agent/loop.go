@@ -71,7 +71,8 @@ func (a *agent) runUntil(ctx context.Context, isDone func() bool) {
 		case <-a.pods.Changed():
 			a.dispatch(ctx, a.pods.Take())
 		case <-a.ticker.C:
-			a.dispatch(ctx, model.Tick{Routers: a.routers(), RulesDrifted: a.dataplane.RulesDrifted(ctx)})
+			drifted, linksChanged := a.dataplane.Inspect(ctx)
+			a.dispatch(ctx, model.Tick{Routers: a.routers(), Drifted: drifted, LinksChanged: linksChanged})
 		}
 	}
 }

@@ -295,14 +295,15 @@ func TestDoctorFindsVIPsThatAreMissingOrStuck(t *testing.T) {
 	p.examine().passes("vips")
 
 	p.push(quickAdverts + `
-pools: fixed: {cluster: "site", addresses: "192.0.2.200..192.0.2.209", announce: "static"}
-services: fixed: {pools: ["fixed"], vip: "192.0.2.200"}`)
+pools: fixed: {cluster: "site", addresses: "2001:db8:1::200", announce: "static"}
+services: fixed: {pools: ["fixed"], vip: "2001:db8:1::200"}`)
 	p.startService()
 	p.awaitRole(model.Master)
 	p.awaitAddress(vip, true)
 	p.examine().passes()
-	p.Run("ip", "address", "del", "192.0.2.200/32", "dev", "eth0")
-	p.examine().has(doctor.Failure, "vips", "should hold 192.0.2.200")
+	// A VIP that is only deleted is back before doctor looks.
+	p.SetSysctl("net/ipv6/conf/eth0/disable_ipv6", "1")
+	p.examine().has(doctor.Failure, "vips", "should hold 2001:db8:1::200")
 }
 
 // startKeepalived returns once the daemon is the master of its address.

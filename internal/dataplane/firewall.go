@@ -139,9 +139,9 @@ func (d *Dataplane) applyRules(ctx context.Context, resync bool, outcome *model.
 	return masquerades && (done.Action != firewall.Update || wasDrifted)
 }
 
-// RulesDrifted reports whether something else has changed the nftables table. It
+// rulesDrifted reports whether something else has changed the nftables table. It
 // costs next to nothing unless another program has written to some table.
-func (d *Dataplane) RulesDrifted(ctx context.Context) bool {
+func (d *Dataplane) rulesDrifted(ctx context.Context) bool {
 	r := &d.rules
 	if r.err != nil || r.set.IsEmpty() || !r.watch.Changed() {
 		return false

@@ -36,7 +36,7 @@ func (d *Dataplane) Inspect(ctx context.Context) (drifted, linksChanged bool) {
 	// The resync reports an error.
 	peersMoved, _ := d.peers.learn(ctx, d.network)
 	linksChanged = linksChanged || peersMoved || d.dependsOn(events)
-	return d.RulesDrifted(ctx) || (!linksChanged && d.lostVIP(events)), linksChanged
+	return d.rulesDrifted(ctx) || (!linksChanged && d.lostVIP(events)), linksChanged
 }
 
 func (d *Dataplane) watchLinks() {

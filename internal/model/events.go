@@ -20,8 +20,10 @@ type (
 	// Tick comes about twice a second, with the state of the routers.
 	Tick struct {
 		Routers []RouterStatus
-		// RulesDrifted says that something else has changed the packet rules.
-		RulesDrifted bool
+		// Drifted says that something else has changed the packet rules, or deleted a static VIP.
+		Drifted bool
+		// LinksChanged says that a link which the plan uses has changed, which is no drift.
+		LinksChanged bool
 	}
 
 	// Stop asks for all that is unsaved to be saved now.

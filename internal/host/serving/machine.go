@@ -230,7 +230,8 @@ func (m *Machine) tick(tick model.Tick) {
 		k.written = map[render.Frontend]bool{}
 		m.out.Emit(model.Scan{})
 	}
-	if tick.RulesDrifted {
+	k.resync = k.resync || tick.LinksChanged
+	if tick.Drifted {
 		k.resync, k.seeksDrift = true, m.report.Converged
 	}
 	if isDue(m.now, m.routers.listensUntil) {
