@@ -16,6 +16,8 @@ import (
 // linkUse is what the plan uses of the host's links, as of the last resync.
 type linkUse struct {
 	names map[string]bool
+	// virtual are the routers' own interfaces, which go up and down with their roles.
+	virtual map[string]bool
 	// announced are the VIPs that the agent itself adds, renews and deletes.
 	announced map[netip.Addr]bool
 	// vips are all of them.
@@ -58,6 +60,11 @@ func (d *Dataplane) noteLinkUse() {
 	for _, vip := range d.plan.Announced() {
 		d.used.announced[vip.IP], d.used.names[cmp.Or(vip.Interface, own)] = true, true
 	}
+	d.used.virtual = map[string]bool{}
+	for i := range d.plan.Routers {
+		router := &d.plan.Routers[i]
+		d.used.names[router.Interface], d.used.virtual[router.VirtualInterface()] = true, router.VirtualMAC
+	}
 	for need := range d.needs {
 		if need.kind == backendOnLink {
 			d.used.names[need.of] = true
@@ -82,7 +89,7 @@ func (d *Dataplane) dependsOn(events []kernel.LinkEvent) bool {
 	for _, event := range events {
 		isUsed := d.used.names[event.Interface]
 		switch {
-		case event.Kind == kernel.LinkItself && isUsed:
+		case event.Kind == kernel.LinkItself && (isUsed || (event.Deleted && d.used.virtual[event.Interface])):
 			return true
 		case event.Kind == kernel.LinkItself, d.isRoutine(event):
 		case event.Kind == kernel.AddressEvent && isUsed, event.Kind == kernel.RouteEvent && event.Prefix.Bits() == 0:

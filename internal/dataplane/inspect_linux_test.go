@@ -56,17 +56,20 @@ func TestOnlyChangesToLinksInUseCallForAResync(t *testing.T) {
 	}
 	inspectAndResync()
 
+	virtual := router.VirtualInterface()
 	const lease = "ip address replace 192.0.2.100/32 dev eth0 valid_lft 9 preferred_lft 9; ip address replace 2001:db8::100/128 dev eth0 valid_lft 9 preferred_lft 0 nodad noprefixroute;"
 	for _, step := range []struct{ script, want string }{
 		{lease + lease + "ip address del 192.0.2.100/32 dev eth0", ""},
 		{"ip address replace 192.0.2.2/24 dev eth0 valid_lft 999 preferred_lft 999", ""},
 		{"ip link add pod0 up type veth peer pod1; ip address add 10.7.0.1/24 dev pod0; ip route add 10.8.0.0/24 dev pod0; ip link del pod0", ""},
+		{"ip link add " + virtual + " up type veth peer other0; ip link set " + virtual + " down", ""},
 		{"ip address del 192.0.2.200/32 dev eth0", "drift"},
 		{"ip link add inner up type veth peer outer; ip link set outer up", ""},
 		{"ip route add default dev outer", "links"},
 		{"ip address add 10.1.0.254/24 dev inner", "links"},
 		{"ip link add sync0 type veth peer sync1", "links"},
 		{"ip link set sync0 name other", "links"},
+		{"ip link del " + virtual, "links"},
 	} {
 		host.Run("sh", "-ec", step.script)
 		drifted, linksChanged := inspectAndResync()
@@ -75,7 +78,7 @@ func TestOnlyChangesToLinksInUseCallForAResync(t *testing.T) {
 		}
 	}
 	guarded := host.Run("nft", "list set inet vipsmith guarded_links")
-	for _, link := range []string{"eth0", "outer", router.VirtualInterface()} {
+	for _, link := range []string{"eth0", "outer", virtual} {
 		if !strings.Contains(guarded, `"`+link+`"`) {
 			t.Errorf("%s is not guarded:\n%s", link, guarded)
 		}

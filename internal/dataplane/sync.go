@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/vipsmith/vipsmith/internal/convert/keepalived"
 	"github.com/vipsmith/vipsmith/internal/dataplane/kernel"
 	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/render"
@@ -121,6 +122,11 @@ func (d *Dataplane) stopSync(ctx context.Context, outcome *model.Outcome) syncCh
 		d.owned.SyncDaemons = model.Without(d.owned.SyncDaemons, model.Without(d.owned.SyncDaemons, change.wanted))
 	}
 	return change
+}
+
+// keepalivedSyncs reports whether a running keepalived may be the owner of the sync daemons.
+func keepalivedSyncs() bool {
+	return slices.ContainsFunc(keepalived.Running(), func(d keepalived.Daemon) bool { return d.Syncs || d.Err != nil })
 }
 
 // keepsBackupOnly reports whether that sysctl is on, and not for the agent to turn off.
