@@ -60,8 +60,6 @@ type Watch struct {
 	Initial Health
 	// Service is the one that it is for. Services share the room for probes.
 	Service string
-	// IsTracker says that a VIP depends on it, and no backend.
-	IsTracker bool
 }
 
 // ProbeCounters only grow.

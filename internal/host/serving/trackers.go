@@ -72,7 +72,7 @@ func (m *Machine) track(v *election, trackers []topology.Tracker, former *electi
 		if m.checks.byKey[key] == nil {
 			m.checks.byKey[key] = &check{key: key}
 			m.setHealth(m.checks.byKey[key], m.firstState(v, t, key, former))
-			watch.Add = append(watch.Add, model.Watch{Target: target, Initial: m.checks.byKey[key].state, Service: "tracker " + t.Name, IsTracker: true})
+			watch.Add = append(watch.Add, model.Watch{Target: target, Initial: m.checks.byKey[key].state, Service: "tracker " + t.Name})
 		}
 		t.check = m.checks.byKey[key]
 		t.check.trackers++
