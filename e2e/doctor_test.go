@@ -413,3 +413,26 @@ func TestDoctorNamesAPasswordFileWithSeveralLinesBeforeAnUpgrade(t *testing.T) {
 	p.write("/etc/vipsmith/vrrp/main", "secret\n# since May\n", 0o644)
 	p.examine().has(doctor.Warning, "upgrade", "2 lines of /etc/vipsmith/vrrp/main")
 }
+
+func TestDoctorKnowsRoutedUnicastAndVirtualMACs(t *testing.T) {
+	const side = `
+pools: side: {cluster: "site", addresses: "10.7.0.0/24", segment: "side", interface: "bare", vrrp: unicast: true}
+services: side: {pools: ["side"], vip: "10.7.0.1", vrid: 7}
+`
+	p := newPatient(t, side+`pools: main: vrrp: virtualMAC: true`)
+	lab.NewSegment(t).Join(p.Host, "bare")
+	p.SetSysctl("net/ipv4/conf/eth0/arp_ignore", "0")
+	p.SetSysctl("net/ipv4/conf/eth0/arp_announce", "0")
+	lab.Eventually(t, func() error {
+		_, err := p.examine().find(doctor.OK, "interfaces", "bare")
+		return err
+	})
+	p.examine().has(doctor.OK, "sysctls", "the agent will set", "eth0.arp_ignore")
+	d := p.examine("--sysctls", "report")
+	d.cure(doctor.Failure, "sysctls", "eth0.arp_ignore should be 1")
+	d.cure(doctor.Failure, "sysctls", "eth0.arp_announce should be 2")
+	p.examine("--sysctls", "report").passes("sysctls")
+
+	p.push(side + `pools: main: vrrp: {virtualMAC: true, interface: "lo"}`)
+	p.examine().has(doctor.Failure, "interfaces", "lo is not Ethernet")
+}

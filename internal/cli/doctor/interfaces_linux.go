@@ -3,6 +3,7 @@ package doctor
 import (
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -45,6 +46,7 @@ func (e *exam) checkInterfaces() {
 		usable[name] = e.checkLink(name)
 	}
 	e.checkAdvertSources(usable)
+	e.checkVirtualMACLinks()
 	if len(names) > 0 {
 		e.otherwiseOK("up: %s", prose.List(names))
 	}
@@ -86,6 +88,32 @@ func (e *exam) fixForMissingLink(name string) string {
 	return fix
 }
 
+// holdsOwnAddress reports whether any interface has the gateway's address, from which unicast adverts then leave.
+func (e *exam) holdsOwnAddress(family topology.Family) bool {
+	return slices.ContainsFunc([]netip.Addr{e.plan.Gateway.Address, e.plan.Gateway.Address6}, func(ip netip.Addr) bool {
+		return len(e.network.addresses[ip]) > 0 && topology.FamilyOf(ip) == family && !ip.IsLinkLocalUnicast()
+	})
+}
+
+// virtualMACLinks names the interfaces that exist, and get a macvlan for a router of one of the families.
+func (e *exam) virtualMACLinks(families ...topology.Family) (names []string) {
+	for _, router := range e.plan.Routers {
+		name := e.network.linkOr(e.plan, router.Interface)
+		if router.VirtualMAC && slices.Contains(families, router.Family) && e.network.links[name] != nil {
+			names = append(names, name)
+		}
+	}
+	return slicesx.Distinct(names)
+}
+
+func (e *exam) checkVirtualMACLinks() {
+	for _, name := range e.virtualMACLinks(topology.IPv4, topology.IPv6) {
+		if e.network.links[name].Attrs().EncapType != "ether" {
+			e.fail("the interface %s is not Ethernet, and cannot have a virtual MAC address", name).fix(`turn the pool's "vrrp.virtualMAC" off`)
+		}
+	}
+}
+
 func (e *exam) checkAdvertSources(usable map[string]bool) {
 	type source struct{ link, kind string }
 	const linkLocal = "link-local ipv6"
@@ -102,6 +130,9 @@ func (e *exam) checkAdvertSources(usable map[string]bool) {
 	}
 	var needed []source
 	for _, router := range e.plan.Routers {
+		if router.Unicast && e.holdsOwnAddress(router.Family) {
+			continue
+		}
 		kind := string(router.Family)
 		if router.Family == topology.IPv6 && !router.Unicast {
 			kind = linkLocal

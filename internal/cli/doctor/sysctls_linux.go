@@ -12,10 +12,12 @@ import (
 	"github.com/vipsmith/vipsmith/internal/cli/slicesx"
 	"github.com/vipsmith/vipsmith/internal/dataplane"
 	"github.com/vipsmith/vipsmith/internal/text/prose"
+	"github.com/vipsmith/vipsmith/topology"
 )
 
 func (e *exam) checkSysctls(ctx context.Context) {
 	unmet := dataplane.UnmetSettings(ctx, e.network.kernel, e.network.places, e.plan)
+	unmet = append(unmet, e.unmetVirtualMACSettings(ctx)...)
 	var obstacle string
 	if e.ReportSysctls {
 		obstacle = "--sysctls report keeps the agent from setting it"
@@ -36,6 +38,18 @@ func (e *exam) checkSysctls(ctx context.Context) {
 		e.otherwiseOK("the agent will set %s", prose.List(slicesx.Map(unmet, dataplane.Setting.Name)))
 	}
 	e.otherwiseOK("as the plan needs them")
+}
+
+func (e *exam) unmetVirtualMACSettings(ctx context.Context) (unmet []dataplane.Setting) {
+	for _, link := range e.virtualMACLinks(topology.IPv4) {
+		for _, least := range [][2]string{{"arp_ignore", "1"}, {"arp_announce", "2"}} {
+			setting := dataplane.Setting{Path: "net/ipv4/conf/" + link + "/" + least[0], Value: least[1], Purpose: "leaves the VIPs to their virtual MAC address", Vital: true}
+			if value, err := e.network.kernel.Sysctl(ctx, setting.Path); err == nil && value < setting.Value {
+				unmet = append(unmet, setting)
+			}
+		}
+	}
+	return unmet
 }
 
 func setSysctl(finding *Finding, setting dataplane.Setting) {
