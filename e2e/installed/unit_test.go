@@ -127,6 +127,8 @@ func (s *site) checkPrivileges() {
 		stat -c %U .
 		awk '/^(Cap(Prm|Eff|Bnd)|NoNewPrivs|Seccomp):/ {print $2}' status`,
 		strings.Join([]string{"vipsmith", netAdminAndRaw, netAdminAndRaw, netAdminAndRaw, "1", "2"}, "\n"))
+	// Only VRRP's threads have the lower nice value.
+	s.expect(s.gw1, "cut -d ' ' -f 19 /proc/$("+property+"MainPID)/task/*/stat | sort -nu", "-10\n0")
 }
 
 func (s *site) checkWatchdog() {
