@@ -49,7 +49,9 @@ var dimensions = []struct {
 	{"1,000 host layers", 100, func(b *testing.B, dir string, count int) {
 		writeSites(b, dir, count/2)
 		for i := range count {
-			line := []string{`gateways: "c%d-1": priority: 150`, `services: "c%d-s0": backends: b0: weight: 0`}[i%2]
+			line := []string{
+				`gateways: "c%d-1": priority: 150`, `services: "c%d-s0": backends: b0: weight: 0`, `gateways: "c%d-1": labels: rack: "a"`, `defaults: weight: %d`,
+			}[i%4]
 			writeDocument(b, dir, fmt.Sprintf("hosts/c%d-%d/a.cue", i/2, i%2+1), fmt.Sprintf(line, i/2))
 		}
 	}},

@@ -83,7 +83,7 @@ func TestThePasswordChangesWithNoElection(t *testing.T) {
 	write := func(host int, content string) {
 		must(t, os.WriteFile(filepath.Join(dirs[host], "password"), []byte(content), 0o600))
 	}
-	p.repository.push("web", `services: web: {pools: ["main"], vip: "192.0.2.100"}, pools: main: vrrp: {version: 2, passwordFile: "/proc/self/cwd/password"}`)
+	p.repository.push("web", `services: web: {pools: ["main"], vip: "192.0.2.100", vrid: 51}, pools: main: vrrp: {version: 2, passwordFile: "/proc/self/cwd/password"}`)
 	for i, g := range []*gateway{p.high, p.low} {
 		g.flags, g.dir = append(g.flags, "--password-dir", "/proc/self/cwd"), dirs[i]
 	}

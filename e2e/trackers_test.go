@@ -109,8 +109,8 @@ func TestATrackerMovesTheVIPWithItsRoutesAndHooks(t *testing.T) {
 func TestWeightsAndPrioritiesDecideAndAHungHookDelaysNothing(t *testing.T) {
 	p := newTracked(t)
 	p.repository.push("web", `services: {
-		web: {pools: ["main"], vip: "192.0.2.100", track: ok: {file: "ok", weight: -60}, hooks: slow: {command: ["hang"], timeout: "3s"}}
-		other: {pools: ["main"], vip: "192.0.2.101", priorities: low: 200, notify: ["absent"]}
+		web: {pools: ["main"], vip: "192.0.2.100", vrid: 51, track: ok: {file: "ok", weight: -60}, hooks: slow: {command: ["hang"], timeout: "3s"}}
+		other: {pools: ["main"], vip: "192.0.2.101", vrid: 52, priorities: low: 200, notify: ["absent"]}
 	}`)
 	p.high.start()
 	p.low.start()
@@ -166,6 +166,7 @@ func TestKeepalivedIsAPeerWithAWeightedScriptAndAVirtualMAC(t *testing.T) {
 						ok
 					}
 				}`, dir, priorities[1]))
+			must(t, os.Chmod(dir+"/keepalived.conf", 0o600))
 			theirs.Start(theirs.Command("keepalived", "--dont-fork", "--log-console", "--no-syslog", "--vrrp",
 				"--use-file", dir+"/keepalived.conf", "--pid", dir+"/pid", "--vrrp_pid", dir+"/vrrp.pid"))
 			ours.start()

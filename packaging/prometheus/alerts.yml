@@ -199,7 +199,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} handed its VIPs over an hour ago"
-          description: It will not take them back even if its peers die. Run "vipsmith resume --handover" there.
+          description: It takes them back only as a last resort. Run "vipsmith resume --handover" there.
 
       - alert: VipsmithDrainForgotten
         expr: group by (job, instance, pool, service, backend) (vipsmith_backend_drained)

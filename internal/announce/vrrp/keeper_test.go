@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/vipsmith/vipsmith/topology"
+
 	"github.com/vipsmith/vipsmith/render"
 )
 
@@ -59,7 +61,7 @@ func (d *desk) Release(context.Context, render.Address) error {
 }
 
 func (d *desk) claim(s mode) claim {
-	c := claim{vips: []render.Address{deskVIP}, interval: time.Second}.leasedFrom(d.clock)
+	c := claim{vips: []render.Address{deskVIP}, interval: time.Second, garp: topology.DefaultGARP}.leasedFrom(d.clock)
 	c.mode = s
 	return c
 }
@@ -78,9 +80,9 @@ func (d *desk) mustRound(t *testing.T, claims ...claim) outcome {
 	return o
 }
 
-func TestWhatEachStanceDoesToWhatItFinds(t *testing.T) {
+func TestWhatEachModeDoesToWhatItFinds(t *testing.T) {
 	var absent linkAddress
-	short, full, long := leased(time.Second), leased(3*time.Second), leased(endless)
+	short, full, long := leased(time.Second), leased(6*time.Second), leased(endless)
 	single, subnet := permanent(vip4+"/32"), permanent(vip4+"/24")
 	found := []linkAddress{absent, short, long, single, subnet}
 	for s, wants := range map[mode][]linkAddress{
@@ -114,11 +116,11 @@ func TestAStaleClaimAddsNothing(t *testing.T) {
 
 func TestAnnouncementsOutlastADeadMastersLease(t *testing.T) {
 	d := newDesk()
-	for range 140 {
+	for range 150 {
 		d.mustRound(t, d.claim(lease))
 		d.clock = d.clock.Add(renewalPeriod)
 	}
-	want := []time.Duration{0, time.Second / 2, time.Second, 2 * time.Second, 4 * time.Second, 9 * time.Second, 69 * time.Second}
+	want := []time.Duration{0, time.Second / 2, time.Second, 2 * time.Second, 7 * time.Second, 12 * time.Second, 72 * time.Second}
 	if !slices.Equal(d.announced, want) {
 		t.Errorf("announced at %v, want %v", d.announced, want)
 	}
@@ -171,7 +173,7 @@ func TestManyVIPsGetLongerLeasesAndFewerRenewals(t *testing.T) {
 			t.Fatal(err)
 		}
 		if d.addresses != nil {
-			expect(t, "the lifetime", d.addresses[0].remaining, 11*time.Second)
+			expect(t, "the lifetime", d.addresses[0].remaining, 14*time.Second)
 			renewals = append(renewals, d.clock.Sub(deskEpoch))
 		}
 		d.clock = d.clock.Add(time.Second)
