@@ -87,9 +87,10 @@ type Pool struct {
 	Services  []*Service
 	Source    *Node
 
-	labels      map[string]string
-	listed      *netipx.IPSet
-	firstFamily Family
+	labels          map[string]string
+	listed          *netipx.IPSet
+	firstFamily     Family
+	hasBothFamilies bool
 }
 
 // VRRP holds the settings of a pool's virtual routers.

@@ -32,6 +32,7 @@ func (r *resolver) resolvePools() {
 			listed:      finish(setOf(listed)),
 			firstFamily: FamilyOf(listed[0].From()),
 		}
+		pool.hasBothFamilies = slices.ContainsFunc(listed, func(span netipx.IPRange) bool { return FamilyOf(span.From()) != pool.firstFamily })
 		remaining := setOf(listed)
 		for _, span := range excluded {
 			remaining.RemoveRange(span)
@@ -62,7 +63,7 @@ func rangeText(span netipx.IPRange) string {
 }
 
 func (p *Pool) offers(family Family) bool {
-	return slices.ContainsFunc(p.listed.Ranges(), func(span netipx.IPRange) bool { return FamilyOf(span.From()) == family })
+	return p.firstFamily == family || p.hasBothFamilies
 }
 
 func (r *resolver) resolveVRRP(who subject, o object, pool *Pool) VRRP {
