@@ -60,10 +60,17 @@ func (a *agent) runDisk() {
 	}
 }
 
-func (a *agent) runUntil(ctx context.Context, isDone func() bool) {
-	for ctx.Err() == nil && !isDone() {
+func (a *agent) runUntil(ctx context.Context, isDone func() bool) { a.loopUntil(ctx, ctx, isDone) }
+
+// runWhile ends with a context of its own, which cuts no effect short.
+func (a *agent) runWhile(ctx, while context.Context) {
+	a.loopUntil(ctx, while, func() bool { return false })
+}
+
+func (a *agent) loopUntil(ctx, while context.Context, isDone func() bool) {
+	for while.Err() == nil && !isDone() {
 		select {
-		case <-ctx.Done():
+		case <-while.Done():
 		case event := <-a.events:
 			a.dispatch(ctx, event)
 		case <-a.checks.Changed():

@@ -25,7 +25,15 @@ func Once(ctx context.Context, config Config) error {
 		return err
 	}
 	defer a.close(false)
-	result := a.poller.Once(ctx)
+	// The loop goes on meanwhile, since a poll may take long.
+	var result pollResult
+	polling, done := context.WithCancel(ctx)
+	a.background.Go(func() {
+		defer done()
+		result = a.poller.Once(ctx)
+	})
+	a.runWhile(ctx, polling)
+	a.background.Wait()
 	a.dispatch(ctx, polled(result))
 	a.settle(ctx)
 	if ctx.Err() != nil {

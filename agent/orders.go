@@ -169,7 +169,7 @@ func Offline(ctx context.Context, stateDir string, request model.Request) (reply
 		defer answered()
 		reply, err = a.order(ctx, request)
 	}()
-	a.runUntil(waiting, func() bool { return false })
+	a.runWhile(ctx, waiting)
 	if ctx.Err() != nil {
 		return model.Reply{}, context.Cause(ctx)
 	}

@@ -89,28 +89,47 @@ func (x *indexer) scan() (bases []packedObject, err error) {
 }
 
 // add indexes an object, and then the deltas on it. Its content is nil unless it is a delta's result.
+// It goes on to the last delta in a loop, so that a long chain holds only two contents at a time.
 func (x *indexer) add(o packedObject, kind plumbing.ObjectType, content []byte) (err error) {
-	x.index.Add(o.hash, uint64(o.Offset), o.crc)
-	deltas := slices.Concat(x.byOffset[o.Offset], x.byHash[o.hash])
-	delete(x.byHash, o.hash)
-	if len(deltas) > 0 && content == nil && o.Length < maxLoadedSize {
-		content, err = x.load(o)
-	}
-	for _, delta := range deltas {
-		var patch, result []byte
-		if err == nil && max(o.Length, delta.Length) < maxLoadedSize {
-			patch, err = x.load(delta)
+	for isChained := true; isChained && err == nil; {
+		x.index.Add(o.hash, uint64(o.Offset), o.crc)
+		deltas := append(x.byOffset[o.Offset], x.byHash[o.hash]...)
+		delete(x.byHash, o.hash)
+		if len(deltas) > 0 && content == nil && o.Length < maxLoadedSize {
+			content, err = x.load(o)
 		}
-		if err != nil || deltaResultSize(patch) >= maxLoadedSize {
-			x.partial = true
-			continue
-		}
-		if result, err = packfile.PatchDelta(content, patch); err == nil {
-			delta.hash = plumbing.ComputeHash(kind, result)
-			err = x.add(delta, kind, result)
+		slices.SortStableFunc(deltas, func(a, b packedObject) int { return len(x.byOffset[a.Offset]) - len(x.byOffset[b.Offset]) })
+		isChained = false
+		for i := 0; i < len(deltas) && err == nil; i++ {
+			var result []byte
+			if result, err = x.patch(o, content, deltas[i]); result == nil {
+				continue
+			}
+			deltas[i].hash = plumbing.ComputeHash(kind, result)
+			if i < len(deltas)-1 {
+				err = x.add(deltas[i], kind, result)
+			} else {
+				o, content, isChained = deltas[i], result, true
+			}
 		}
 	}
 	return err
+}
+
+// patch returns nil for a result that is too large.
+func (x *indexer) patch(base packedObject, content []byte, delta packedObject) (result []byte, err error) {
+	var patch []byte
+	if max(base.Length, delta.Length) < maxLoadedSize {
+		patch, err = x.load(delta)
+	}
+	if err != nil || deltaResultSize(patch) >= maxLoadedSize {
+		x.partial = true
+		return nil, err
+	}
+	if result, err = packfile.PatchDelta(content, patch); err == nil && result == nil {
+		result = []byte{}
+	}
+	return result, err
 }
 
 func (x *indexer) load(o packedObject) ([]byte, error) {

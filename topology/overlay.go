@@ -2,18 +2,34 @@ package topology
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 )
 
 // IsOverlay reports whether a gateway's own layer leaves all that Overlay reuses as it is.
 func (l *Layer) IsOverlay(gateway *Gateway) bool {
 	isPlainSetting := func(field *Node) bool {
-		return slices.Contains([]string{"priority", "track", "syncInterface"}, field.Name) || (field.Name == "interface" && len(gateway.Pools) < 2)
+		return slices.Contains([]string{"priority", "track", "syncInterface", "labels"}, field.Name) || (field.Name == "interface" && len(gateway.Pools) < 2)
 	}
 	gateways := l.root.Field("gateways")
-	return !l.partial && !l.root.damaged() && len(l.root.without("services", "routes", "gateways").Children) == 0 &&
+	return !l.partial && !l.root.damaged() && len(l.root.without("services", "routes", "gateways", "defaults").Children) == 0 &&
 		(gateways == nil || len(gateways.without(gateway.Name).Children) == 0) &&
 		!slices.ContainsFunc(gateways.Field(gateway.Name).children(), func(field *Node) bool { return !isPlainSetting(field) })
+}
+
+// Reaches names the services that a gateway's own layer may change without mentioning them.
+func (t *Topology) Reaches(l *Layer, gateway *Gateway) (names []string) {
+	if l.root.Field("defaults") == nil && l.root.Field("gateways", gateway.Name, "labels") == nil {
+		return nil
+	}
+	services := t.poolless
+	for _, pool := range gateway.Pools {
+		services = slices.Concat(services, pool.Services)
+	}
+	for _, service := range services {
+		names = append(names, service.Name)
+	}
+	return names
 }
 
 // Overlay is ResolveFor, for a valid topology and a layer for which IsOverlay holds. It resolves only
@@ -23,7 +39,12 @@ func (t *Topology) Overlay(merged Merged, gateway *Gateway, services map[string]
 	r := *t.resolver
 	r.root, r.only, r.found, r.placed = object{merged.Root(), rootShape}, gateway, nil, map[string]*placement{}
 	own := *gateway
-	own.readSettings(r.root.child("gateways").entry(gateway.Name), r.clusters[gateway.Cluster])
+	settings := r.root.child("gateways").entry(gateway.Name)
+	own.readSettings(settings, r.clusters[gateway.Cluster])
+	r.defaults, own.labels = r.root.child("defaults"), labelsOf(settings)
+	if !maps.Equal(own.labels, gateway.labels) {
+		r.selected = map[gatewayChoice][]*Gateway{}
+	}
 	r.topology = &Topology{Clusters: t.Clusters, Gateways: t.Gateways, Pools: t.Pools, resolver: t.resolver, own: &own}
 	r.resolveRoutes()
 	r.resolveServices()

@@ -14,7 +14,7 @@ const (
 	// maxPlacements is the most pairs of a service and a pool.
 	maxPlacements = 250_000
 	// maxPins is the most pinned addresses, counted once in each pool.
-	maxPins = 1_000_000
+	maxPins = 250_000
 )
 
 // placement is where one service runs. It is empty if that could not be resolved.
@@ -68,15 +68,25 @@ func (r *resolver) resolveServices() {
 		if max(pairs, len(t.Services)) > maxPlacements {
 			r.found.Errorf(o.Position, "%s: the topology has more than %d pairs of a service and a pool", subjectOf(o), maxPlacements).
 				Fix("select fewer pools, or split the fleet into several repositories")
+			t.dropServices()
 			return
 		}
 		if pins > maxPins {
 			r.found.Errorf(o.At("vip"), "%s: the topology pins more than %d addresses", subjectOf(o), maxPins).
 				Fix("pin fewer addresses, or mark the traffic in the firewall and use fwmark")
+			t.dropServices()
 			return
 		}
 	}
 	r.checkSyncGroups()
+}
+
+// dropServices spares the later stages a topology that is past a limit.
+func (t *Topology) dropServices() {
+	t.Services, t.poolless = nil, nil
+	for i := 0; t.own == nil && i < len(t.Pools); i++ {
+		t.Pools[i].Services = nil
+	}
 }
 
 func (r *resolver) warnOfUnservedPools() {

@@ -231,7 +231,12 @@ func (r *resolver) selectGateways(pool *Pool, selector string) []*Gateway {
 		if pool != nil {
 			candidates = pool.Gateways
 		}
-		gateways = matches(selector, candidates, func(g *Gateway) map[string]string { return g.labels })
+		gateways = matches(selector, candidates, func(g *Gateway) map[string]string {
+			if own := r.topology.own; own != nil && own.Name == g.Name {
+				return own.labels
+			}
+			return g.labels
+		})
 		r.selected[choice] = gateways
 	}
 	return gateways

@@ -85,6 +85,9 @@ func (r *run) overlay(host string, whole bool) *topology.Topology {
 	if !ok {
 		return nil
 	}
+	for _, name := range r.fleet.Reaches(own, gateway) {
+		mentioned = append(mentioned, added.add(name, &evaluation{}, []string{"service " + name}))
+	}
 	services := subsetOf(closure(mentioned, r.ties, added), nil).names
 	merged, found := r.merged.Only(topology.Names{"services": services, "gateways": {host: true}}).With(own)
 	t, more := r.fleet.Overlay(merged, gateway, services, whole || own.Root().Field("routes") != nil)

@@ -168,13 +168,15 @@ func (d *difference) findLines(b *baseline, lock []byte) bool {
 	for line := range strings.Lines(string(lock)) {
 		if b.lines[line] == nil || present[line] {
 			words, ok := alloc.TiesOf(line)
-			if !ok || (present[line] && words != nil) {
+			if !ok || present[line] {
 				return false
 			}
-			if !present[line] {
-				d.lines[strings.Clone(line)] = d.added.add(strings.Clone(line), nil, words)
-				d.come = append(d.come, d.lines[line])
+			// A comment costs nothing.
+			if words == nil {
+				continue
 			}
+			d.lines[strings.Clone(line)] = d.added.add(strings.Clone(line), nil, words)
+			d.come = append(d.come, d.lines[line])
 		}
 		present[line] = true
 	}

@@ -130,7 +130,7 @@ func TestCheckAndTheAgentsAgreeOnHostLayers(t *testing.T) {
 		a := newAuthor(t, 100+seed)
 		for step := range 80 {
 			undo := a.edit()
-			a.files["hosts/peer/a.cue"] = documentOf(a.pick(`gateways: peer: priority: 1N`, `routes: far: method: "drop"`, `gateways: peer: labels: role: "main"`, `services: own: {vip: "203.0.113.M", ports: p: port: 81}`))
+			a.files["hosts/peer/a.cue"] = documentOf(a.pick(`gateways: peer: priority: 1N`, `routes: far: method: "drop"`, `defaults: weight: M`, `gateways: peer: labels: role: "main"`, `services: own: {vip: "203.0.113.M", ports: p: port: 81}`))
 			sources, _ := ReadFleet([]source.Snapshot{{FS: a.files}})
 			fleet, fleetErr := New(sandbox.DefaultLimits).Fleet(t.Context(), sources, FleetOptions{})
 			var failures error

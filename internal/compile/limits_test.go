@@ -63,7 +63,7 @@ func TestTooManyPinsAreRefused(t *testing.T) {
 	for i := range 250 {
 		services = append(services, fmt.Sprintf(`services: s%d: vip: "10.%d.0.0/20"`, i, i))
 	}
-	if found, _ := refusal(t, fstest.MapFS{"layers/base/a.cue": documentOf(services...)}); !strings.Contains(found, "pins more than 1000000 addresses") {
+	if found, _ := refusal(t, fstest.MapFS{"layers/base/a.cue": documentOf(services...)}); !strings.Contains(found, "pins more than 250000 addresses") {
 		t.Error(found)
 	}
 }

@@ -49,8 +49,9 @@ func (t ties) addServices(root *topology.Node, in *evaluation) (added []*member,
 func (t ties) addLock(lock []byte) map[string]*member {
 	lines := map[string]*member{}
 	for line := range strings.Lines(string(lock)) {
-		words, _ := alloc.TiesOf(line)
-		lines[line] = t.add(line, nil, words)
+		if words, isWhole := alloc.TiesOf(line); words != nil || !isWhole {
+			lines[line] = t.add(line, nil, words)
+		}
 	}
 	return lines
 }

@@ -51,6 +51,8 @@ type Machine struct {
 	// rollback is the revision whose plan is being loaded, and rollbackErr what became of the last.
 	rollback    *model.Revision
 	rollbackErr error
+	// loadingSince is zero unless a plan is being loaded. That may outlast its rollback.
+	loadingSince time.Time
 }
 
 // A proposal is saved before it is applied, so that after a crash in between the agent finishes the job.
@@ -74,6 +76,7 @@ func (m *Machine) Step(now time.Time, event model.Event) []model.Effect {
 	switch event := event.(type) {
 	case model.Start, model.Tick:
 		m.expireOrders()
+		m.expireRollback()
 	case model.Polled:
 		m.polled(event)
 	case model.HistorySearched:

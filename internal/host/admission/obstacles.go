@@ -27,6 +27,7 @@ func (m *Machine) obstacleTo(c *model.Candidate) (by, reason string, isKnown boo
 	if o.Hold != nil {
 		return model.ByHold, fmt.Sprintf(`this host is on hold (%s): lift it with "vipsmith resume"`, o.Hold.Reason), true
 	}
+	m.renameRolledBack(c)
 	if o.Rollback != nil && slices.ContainsFunc(o.Rollback.From, isNoNews(c)) {
 		return model.ByRollback, `this host was rolled back: push a commit that changes its plan, or run "vipsmith resume"`, true
 	}
@@ -48,6 +49,20 @@ func (m *Machine) obstacleTo(c *model.Candidate) (by, reason string, isKnown boo
 	}
 	o.Removal = &model.Removal{Plan: c.Revision.Plan, Summary: summary}
 	return model.ByGuard, summary + `: if that is meant, run "vipsmith resume", or push a commit with the trailer "Allow-Removal: yes"`, true
+}
+
+// renameRolledBack keeps a rollback in force through an upgrade, after which the same sources may give another plan.
+func (m *Machine) renameRolledBack(c *model.Candidate) {
+	rollback := m.Orders.Rollback
+	if rollback == nil || rollback.From[0].Plan == "" || !slices.Equal(rollback.From[0].Commits, c.Revision.Commits) {
+		return
+	}
+	known := rollback.From[0]
+	isSame := known.Digest == "" || (known.InGit() && !slices.Contains(known.Commits, ""))
+	if isSame && (known.Plan != c.Revision.Plan || known.Digest != c.Revision.Digest) {
+		known.Plan, known.Digest = c.Revision.Plan, c.Revision.Digest
+		m.Orders.Rollback = &model.Rollback{From: append([]model.Revision{known}, rollback.From[1:]...), Since: rollback.Since}
+	}
 }
 
 // A commit that still gives a plan which was rolled back has mended nothing. And with

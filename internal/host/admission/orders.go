@@ -80,20 +80,30 @@ func (m *Machine) resume(reply *model.Reply) {
 }
 
 func (m *Machine) beginRollback(commit string) error {
-	if m.rollback != nil {
+	if !m.loadingSince.IsZero() {
 		return errors.New("another rollback is still reading its plan: look at the state directory's disk")
 	}
 	index, err := rollbackTarget(m.Applied.History, commit)
 	if err == nil {
 		m.rollback, m.rollbackErr = new(m.Applied.History[index]), errors.New("the host was cleaned up meanwhile")
+		m.loadingSince = m.now
 		m.out.Emit(model.LoadPlan{Revision: *m.rollback, InForce: m.Plan})
 	}
 	return err
 }
 
+// expireRollback keeps a disk that hangs from holding up the answers to all orders.
+func (m *Machine) expireRollback() {
+	const maxLoadTime = 10 * time.Second
+	if m.rollback != nil && m.now.Sub(m.loadingSince) >= maxLoadTime {
+		m.rollback, m.rollbackErr = nil, fmt.Errorf("nothing was rolled back: the state directory has not given the plan for %s: look at its disk", maxLoadTime)
+	}
+}
+
 // planLoaded applies a rollback at once, and leaves the saving for later: a full disk must not keep a bad commit in force.
 func (m *Machine) planLoaded(loaded model.PlanLoaded) {
 	target := m.rollback
+	m.loadingSince = time.Time{}
 	if target == nil {
 		return
 	}

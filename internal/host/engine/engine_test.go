@@ -2,9 +2,12 @@ package engine_test
 
 import (
 	"cmp"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/vipsmith/vipsmith/internal/host/state"
 
 	"github.com/vipsmith/vipsmith/internal/model"
 )
@@ -129,4 +132,47 @@ func TestVerdictCostsOneServiceAtAnySize(t *testing.T) {
 		}
 	}
 	t.Fatal("the backend is not checked")
+}
+
+func TestRollbackOnAHungDiskFailsAndHoldsUpNoAnswer(t *testing.T) {
+	h := oneHost(t)
+	h.commit(func(c *commit) { c.services[0][0] = 9 })
+	h.diskHangs = true
+	rollback, hold := h.order(model.Request{Command: model.RollbackCommand}), h.order(model.Request{Command: model.HoldCommand})
+	h.site.run(settleTime)
+	if !strings.Contains(h.answers[rollback].Error, "nothing was rolled back") || len(h.answers[hold].Messages) == 0 {
+		t.Errorf("the answers are %+v", h.answers)
+	}
+	h.diskHangs = false
+	h.pause()
+	h.expect(0, "0=9 1=1")
+}
+
+func TestDrainSurvivesACrashDuringARename(t *testing.T) {
+	h := oneHost(t)
+	h.order(model.Request{Command: model.DrainCommand, Target: model.Drain{Service: "s0", Backend: "b0"}})
+	h.finishSlowWork()
+	plan := h.commits[0].planOf(0, 1)
+	plan.Services[0].Name = "renamed"
+	sealed := state.Seal(plan, nil)
+	h.step(model.Polled{Candidate: &model.Candidate{Plan: sealed, Revision: model.Revision{Commit: "a", Commits: []string{"a"}, Plan: sealed.Hash}}})
+	h.write(h.slow[len(h.slow)-1].(model.Save), allFiles)
+	h.crash()
+	h.start()
+	h.pause()
+	h.expect(0, "0=0 1=1")
+}
+
+func TestRollbackOutlastsAnUpgradeThatRendersAnotherPlan(t *testing.T) {
+	h := oneHost(t)
+	h.crash()
+	h.disk.Orders = &model.Orders{Rollback: &model.Rollback{From: []model.Revision{{Commits: []string{""}, Plan: "the earlier release's"}}}}
+	h.start()
+	for weight, want := range []string{"0=1 1=1", "0=8 1=1"} {
+		h.push(func(c *commit) { c.services[0][0] = uint32(7 + weight) })
+		plan := state.Seal(h.commits[len(h.commits)-1].planOf(0, 1), nil)
+		h.step(model.Polled{Candidate: &model.Candidate{Plan: plan, Revision: model.Revision{Commits: []string{""}, Digest: fmt.Sprint(weight), Plan: plan.Hash}}})
+		h.pause()
+		h.expect(0, want)
+	}
 }

@@ -8,6 +8,8 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/vipsmith/vipsmith/internal/host/serving"
+
 	"github.com/vipsmith/vipsmith/internal/model"
 )
 
@@ -96,11 +98,17 @@ func (e *Engine) save() {
 	if owned != s.owned {
 		save.Owned, s.owned = e.serving.Owned(), owned
 	}
-	if !reflect.DeepEqual(s.orders, &a.Orders) {
-		s.orders = new(a.Orders)
+	orders := a.Orders
+	applied, plan := a.Records()
+	// After a crash, either plan may be the one in force.
+	if plan != a.Plan && a.Plan != nil && len(orders.Drains) > 0 {
+		orders.Drains = model.Union(orders.Drains, serving.FollowRenames(orders.Drains, a.Plan.HostPlan, plan.HostPlan))
+	}
+	if !reflect.DeepEqual(s.orders, &orders) {
+		s.orders = &orders
 		save.Orders = s.orders
 	}
-	if applied, plan := a.Records(); applied != s.applied {
+	if applied != s.applied {
 		save.Applied, save.Plan, s.applied = applied, plan, applied
 	}
 	if !e.now.Before(s.runtimeAt) || (s.isStopping && s.runtimeErr == nil) {

@@ -53,7 +53,9 @@ func (m *Machine) tableRead(read model.TableRead) {
 	for e := range m.dirty {
 		if e.isOwned && !e.isRead {
 			e.failures, m.failing[e] = []string{read.Err.Error()}, true
-			delete(m.dirty, e)
+			// The dataplane must hear of each service once, or it would drop that one's rules.
+			e.isBlind = e.service == nil && e.planned != nil
+			m.dirty.set(e, e.isBlind)
 		}
 	}
 }
@@ -154,7 +156,7 @@ func (m *Machine) update() {
 	k.queue = nil
 	var unread []render.Frontend
 	for _, e := range entries {
-		if e.isOwned && !e.isRead {
+		if e.isOwned && !e.isRead && !e.isBlind {
 			unread = append(unread, e.frontend)
 		}
 	}
@@ -172,7 +174,7 @@ func (m *Machine) update() {
 	for _, e := range entries {
 		table := m.decide(e)
 		update.Services = append(update.Services, model.ServiceState{Frontend: e.frontend, Planned: e.service, Table: table})
-		if !e.isOwned {
+		if !e.isOwned || e.isBlind {
 			continue
 		}
 		observed = appendService(observed, e.table)
@@ -191,25 +193,30 @@ func (m *Machine) update() {
 	m.out.Emit(update)
 }
 
-// takeBatch bounds the memory of a large load. Services that the kernel lacks only
-// add capacity, so they may go ahead of the others, some at a time.
+// takeBatch bounds the memory of a large load. Services that the kernel lacks only add capacity, so they
+// may go ahead of the others, some at a time. Those that an earlier process has left go first, for their rules.
 func (m *Machine) takeBatch(entries []*entry) (batch []*entry) {
 	const maxRules = 8192
-	rules := 0
+	rules, isCut := 0, false
 	for _, e := range entries {
-		if rules >= maxRules && !m.options.DryRun {
-			for _, taken := range batch {
-				delete(m.dirty, taken)
-			}
-			m.kernel.queue = entries
-			return batch
-		}
-		if e.planned != nil && e.table == nil {
+		switch isNew := e.planned != nil && e.table == nil && !e.isBlind; {
+		case isNew && rules >= maxRules:
+			isCut = true
+		case isNew:
 			batch, rules = append(batch, e), rules+1+len(e.planned.Backends)
+		case e.planned != nil && e.service == nil:
+			batch = append(batch, e)
 		}
 	}
-	m.dirty = entrySet{}
-	return entries
+	if !isCut || m.options.DryRun {
+		m.dirty = entrySet{}
+		return entries
+	}
+	for _, taken := range batch {
+		delete(m.dirty, taken)
+	}
+	m.kernel.queue = entries
+	return batch
 }
 
 func (m *Machine) updated(result model.Updated) {
@@ -226,6 +233,8 @@ func (m *Machine) updated(result model.Updated) {
 		}
 		failures := result.Refused[e.frontend]
 		switch {
+		case e.isBlind:
+			failures, e.isBlind = e.failures, false
 		case !e.isOwned:
 		case failures != nil:
 			// The table may not have been as we thought, which only a reading can tell.

@@ -66,6 +66,8 @@ type entry struct {
 	isRead, isOwned    bool
 	// isStale says that service must be made anew.
 	isStale bool
+	// isBlind says that the next update must write nothing for it, as the kernel could not be read.
+	isBlind bool
 	// isRetried says that it has had its second attempt, after a failure.
 	isRetried bool
 }

@@ -2,6 +2,7 @@ package serving
 
 import (
 	"reflect"
+	"sync"
 
 	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/render"
@@ -51,18 +52,30 @@ func (m *Machine) watchPods() {
 		return
 	}
 	var watch model.WatchPods
+	awaited := sync.OnceValue(m.awaitedPods)
 	for key, pods := range m.pods {
-		if len(pods.users) == 0 {
+		if len(pods.users) == 0 && !awaited()[key] {
 			watch.Drop = append(watch.Drop, key)
 			delete(m.pods, key)
 			m.podsVersion++
-		} else if !pods.isWatched {
+		} else if len(pods.users) > 0 && !pods.isWatched {
 			pods.isWatched, pods.isListing = true, true
 			watch.Add = append(watch.Add, pods.service)
 		}
 	}
 	m.podsMoved, m.routers.isDue = false, true
 	m.out.Emit(watch)
+}
+
+// awaitedPods names those whose services come with a later batch.
+func (m *Machine) awaitedPods() map[string]bool {
+	keys := map[string]bool{}
+	for _, e := range m.entries {
+		if e.isStale && e.planned != nil && e.planned.TakesPods() {
+			keys[render.EndpointsKey(*e.planned.Kubernetes)] = true
+		}
+	}
+	return keys
 }
 
 func (m *Machine) podsChanged(changed model.PodsChanged) {

@@ -105,6 +105,10 @@ func rehashOrders(orders *model.Orders, applied *model.Applied) {
 		from := &orders.Rollback.From[i]
 		if at := slices.IndexFunc(applied.History, func(r model.Revision) bool { return r.File != "" && r.File == from.Plan }); at >= 0 {
 			from.Plan = applied.History[at].Plan
+			// Format 1 has other digests. The next reading of the directory stands in.
+			if !from.InGit() {
+				from.Digest = ""
+			}
 		}
 	}
 }
