@@ -17,7 +17,7 @@ const (
 	// maxCommLength is how much of a program's name the kernel keeps.
 	maxCommLength = 15
 	// Once a process has been missing for longAbsence, each scan is followed by a pause
-	// of pausePerScan times its length. That matters only with thousands of processes.
+	// of pausePerScan times its length, since a scan reads two files of every process.
 	longAbsence  = 10 * time.Second
 	pausePerScan = 50
 	maxScanPause = time.Second
