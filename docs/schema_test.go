@@ -55,7 +55,7 @@ func newReference(t *testing.T, file *ast.File) reference {
 	r := reference{T: t, types: map[string]string{
 		"#Name": "name", "#Interface": "interface name", "#Duration": "duration", "#Address": "address", "#Prefix": "prefix",
 		"#AddressList": "address list", "#Exclusions": "address list", "#KubernetesLabel": "name", "#KubernetesName": "name",
-		"#Scheduler": "string",
+		"#Scheduler": "string", "#Path": "string", "#HostName": "string", "#Digest": "string",
 	}}
 	for _, field := range fieldsOf(file.Decls) {
 		name := nameOf(field)
@@ -135,11 +135,18 @@ func boundOf(e *ast.BinaryExpr) string {
 	bound, ok := e.Y.(*ast.UnaryExpr)
 	switch {
 	case ok && bound.Op == token.GEQ:
-		return ", " + bound.X.(*ast.BasicLit).Value
+		return ", " + numberOf(bound.X)
 	case ok && bound.Op == token.LEQ:
-		return " to " + bound.X.(*ast.BasicLit).Value
+		return " to " + numberOf(bound.X)
 	}
 	return ""
+}
+
+func numberOf(e ast.Expr) string {
+	if negative, is := e.(*ast.UnaryExpr); is {
+		return "-" + numberOf(negative.X)
+	}
+	return e.(*ast.BasicLit).Value
 }
 
 func fieldsOf(declarations []ast.Decl) []*ast.Field {

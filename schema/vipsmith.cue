@@ -474,7 +474,7 @@ import "net"
 	expect?: string
 	// For http and https: the MD5 sum that the whole body must have, in hexadecimal.
 	digest?: #Digest
-	// For http and https: further requests, by name. All must pass.
+	// For http and https: further requests, by name. All must pass, each within timeout.
 	requests?: [#Name]: #Request
 	// For https: accept any certificate. Default: `false`.
 	insecure?: bool

@@ -83,14 +83,30 @@ import "net"
 	pools?: [...#Name]
 	// The interface that holds its VIPs. Default: the one that holds address.
 	interface?: #Interface
+	// Its own name for the interface of each pool, by the pool's name.
+	interfaces?: [#Name]: #Interface
 	// Its VRRP priority, 1 to 254. The highest is the master. Default: `100`.
 	priority?: int & >=1 & <=254
 	// Interfaces that must be up for it to be a master.
 	track?: [...#Interface]
 	// The interface on which it shares its connections. Default: its cluster's.
 	syncInterface?: #Interface
+	// How long its IPVS table keeps idle connections.
+	timeouts?: #Timeouts
 	// Labels for gatewaySelector, beside the built-in name and cluster.
 	labels?: [string]: string
+}
+
+// The idle timeouts of an IPVS table, in whole seconds. One that is left out stays as it is.
+#Timeouts: {
+	#Object
+
+	// An established TCP connection. The kernel's own is 15 minutes.
+	tcp?: #Duration
+	// A TCP connection after a FIN. The kernel's own is 2 minutes.
+	tcpFin?: #Duration
+	// A UDP flow. The kernel's own is 5 minutes.
+	udp?: #Duration
 }
 
 // Addresses for VIPs, and the way in which gateways announce them.
@@ -130,6 +146,16 @@ import "net"
 	interval?: #Duration
 	// Whether a gateway of higher priority takes over from a master. Default: `true`.
 	preempt?: bool
+	// How long a gateway hears a master of lower priority before it takes over. Default: `"0s"`.
+	preemptDelay?: #Duration
+	// How long a gateway only listens, after it starts or its link comes up. Default: `"0s"`.
+	startupDelay?: #Duration
+	// Whether a gateway that cannot serve hands over to one that can. Default: `true`.
+	yield?: bool
+	// Answer for the VIPs with the virtual router's own MAC address. Default: `false`.
+	virtualMAC?: bool
+	// The timing of gratuitous ARP, and of its IPv6 counterpart.
+	garp?: #GARP
 	// Send advertisements to each member, not to the multicast group. Default: `false`.
 	unicast?: bool
 	// The addresses of foreign unicast routers that take part.
@@ -140,6 +166,18 @@ import "net"
 	passwordFile?: =~"^/[^[:cntrl:]]+$"
 	// VRIDs that foreign routers use on this segment. They are never allocated.
 	excludeVRIDs?: [...#VRID]
+}
+
+// How a master tells its neighbors that it holds the VIPs.
+#GARP: {
+	#Object
+
+	// When to announce once more after a takeover, beside the usual times.
+	delay?: #Duration
+	// The packets in each announcement. Default: `1`.
+	repeat?: int & >=1 & <=100
+	// The time between later announcements, or 0 for none. Default: `"1m"`.
+	refresh?: #Duration
 }
 
 // How the backends of a prefix are reached. The longest prefix that holds a
@@ -191,6 +229,22 @@ import "net"
 	group?: #Name
 	// Services of one sync group fail over together.
 	syncGroup?: #Name
+	// The interface that holds its VIPs. Default: the pool's.
+	interface?: #Interface
+	// Each gateway's priority for this service, by the gateway's name. Default: its own.
+	priorities?: [#Name]: int & >=1 & <=254
+	// Leave its VIPs out of advertisements. They still move with their router. Default: `false`.
+	unlisted?: bool
+	// What must work on a gateway for it to hold the VIPs, by name.
+	track?: [#Name]: #Tracker
+	// A program of the agent's --check-dir, and its arguments, to run on each change of role.
+	notify?: [...string]
+	// Further programs to run on a change of role, by name.
+	hooks?: [#Name]: #Hook
+	// Routes that a gateway has while it holds the VIPs, by name.
+	hostRoutes?: [#Name]: #HostRoute
+	// Routing rules that a gateway has while it holds the VIPs, by name.
+	hostRules?: [#Name]: #HostRule
 	// Its ports, by name. With no ports and no fwmark, it is a floating address only.
 	ports?: [#Name]: #Port
 	// Balance the packets that carry this firewall mark, in place of ports.
@@ -218,6 +272,9 @@ import "net"
 	accept?: bool
 	// The health check of its backends.
 	check?: #Check
+	// When a backend fails its check, `"keep"` its connections or `"close"` them.
+	// Default: `"keep"`.
+	onDown?: "keep" | "close"
 	// The summed weight of healthy backends below which fallback backends serve.
 	// Default: `1`.
 	quorum?: int & >=1 & <=2147483647
@@ -232,6 +289,82 @@ import "net"
 	kubernetes?: #Kubernetes
 	// Its backends, by name.
 	backends?: [string]: #Backend
+}
+
+// Something on the gateway that a VIP depends on. It has exactly one of check,
+// process, unit, file and interface.
+#Tracker: {
+	#Object
+
+	// A health check of any type, which must pass.
+	check?: #Check
+	// The address that the check probes. Default: 127.0.0.1.
+	address?: #Address
+	// The name of a process that must run.
+	process?: =~"^[^/[:cntrl:]]{1,255}$"
+	// A systemd unit that must be active.
+	unit?: =~"^[A-Za-z0-9:_.@\\\\-]{1,255}$"
+	// A file in the agent's --track-dir that must be absent, or hold 0.
+	file?: #Name
+	// An interface that must be up.
+	interface?: #Interface
+	// At 0, a gateway gives the VIPs up while this fails. Below 0, its priority falls by
+	// so much while this fails. Above 0, it rises while this passes. Default: `0`.
+	weight?: int & >=-253 & <=253
+	// Swap passing and failing. Default: `false`.
+	invert?: bool
+	// The time between looks. A check has its own. Default: `"250ms"`.
+	interval?: #Duration
+	// Passes in a row that end a failure. A check has its own. Default: `2`.
+	rise?: int & >=1 & <=1000
+	// Failures in a row that make it fail. A check has its own. Default: `2`.
+	fall?: int & >=1 & <=1000
+}
+
+// A program that runs on a change of role.
+#Hook: {
+	#Object
+
+	// Required. A program of the agent's --check-dir, and its arguments.
+	command?: [...string]
+	// The new roles for which it runs: `"master"`, `"backup"`, `"fault"` or `"stop"`. Default: all.
+	roles?: [...("master" | "backup" | "fault" | "stop")]
+	// How long it may take. Default: `"1m"`.
+	timeout?: #Duration
+	// Add the role in capitals and the priority as arguments, as keepalived does. Default: `false`.
+	appendState?: bool
+}
+
+// A route in the gateway's own routing table.
+#HostRoute: {
+	#Object
+
+	// Required. The destination, such as `"0.0.0.0/0"`.
+	prefix?: #Prefix
+	// The next hop. Default: none, for a destination on the link.
+	via?: #Address
+	// The way out. Default: the one to via, or else the VIPs' interface.
+	interface?: #Interface
+	// The source address to prefer.
+	source?: #Address
+	// The number of the routing table. Default: `254`.
+	table?: #Table
+	// Its metric. Default: the kernel's.
+	metric?: int & >=0 & <=4294967295
+}
+
+// A policy routing rule of the gateway. It needs from, to, or both.
+#HostRule: {
+	#Object
+
+	// The source addresses that it matches.
+	from?: #Prefix
+	// The destination addresses that it matches.
+	to?: #Prefix
+	// Required. The number of the routing table to look in.
+	table?: #Table
+	// Its place among the rules; the lowest comes first. Default: `16384`.
+	priority?: int & >=1 & <=4294967295
 }
 
 // One port of a service.
@@ -325,18 +458,24 @@ import "net"
 	interval?: #Duration
 	// How long one probe may take. Default: `"1s"`.
 	timeout?: #Duration
+	// The time to the next probe, after a healthy backend has failed one. Default: interval.
+	retryDelay?: #Duration
 	// Passes in a row that make a backend healthy. Default: `2`.
 	rise?: int & >=1 & <=1000
 	// Failures in a row that make it unhealthy. Default: `3`.
 	fall?: int & >=1 & <=1000
 	// For http and https: the path to request. Default: /.
-	path?: =~"^/[^\\s[:cntrl:]]*$"
+	path?: #Path
 	// For http and https: the Host header and the TLS server name.
-	host?: =~"^[A-Za-z0-9._:\\[\\]-]+$"
+	host?: #HostName
 	// For http and https: the statuses that pass. Default: any 2xx.
 	status?: [...int & >=100 & <=599]
 	// A regular expression (RE2) that the reply must match.
 	expect?: string
+	// For http and https: the MD5 sum that the whole body must have, in hexadecimal.
+	digest?: #Digest
+	// For http and https: further requests, by name. All must pass, each within timeout.
+	requests?: [#Name]: #Request
 	// For https: accept any certificate. Default: `false`.
 	insecure?: bool
 	// For dns: the name to ask for. Default: the root.
@@ -345,6 +484,22 @@ import "net"
 	send?: string
 	// For exec, which needs it: the program and its arguments.
 	command?: [...string]
+}
+
+// A further request of an HTTP check.
+#Request: {
+	#Object
+
+	// The path to request. Default: /.
+	path?: #Path
+	// The Host header and the TLS server name. Default: the check's.
+	host?: #HostName
+	// The statuses that pass. Default: any 2xx.
+	status?: [...int & >=100 & <=599]
+	// A regular expression (RE2) that the reply must match.
+	expect?: string
+	// The MD5 sum that the whole body must have, in hexadecimal.
+	digest?: #Digest
 }
 
 #Scheduler:  "rr" | "wrr" | "lc" | "wlc" | "lblc" | "lblcr" | "dh" | "sh" | "sed" | "nq" | "fo" | "ovf" | "mh" | "twos"
@@ -358,6 +513,10 @@ import "net"
 #Duration:   =~"^([0-9]+(\\.[0-9]+)?(ms|s|m|h))+$" | error("not a duration; write one such as \"500ms\", \"2s\" or \"5m\"")
 #Address:    net.IP & =~"^[0-9A-Fa-f:.]+$"
 #Prefix:     string & net.IPCIDR
+#Table:      int & >=1 & <=4294967295
+#Path:       =~"^/[^\\s[:cntrl:]]*$"
+#HostName:   =~"^[A-Za-z0-9._:\\[\\]-]+$"
+#Digest:     =~"^[0-9A-Fa-f]{32}$"
 
 #KubernetesLabel: =~"^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$"
 #KubernetesName:  =~"^[a-z0-9]([a-z0-9-]*[a-z0-9])?(\\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*$" & =~"^.{1,253}$"

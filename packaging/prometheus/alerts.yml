@@ -49,7 +49,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} cannot be a master in pool {{ $labels.pool }}"
-          description: Run "vipsmith status" there for the cause, usually a link that is down.
+          description: Run "vipsmith status" there for the cause, usually a link that is down or a tracker that fails.
 
       - alert: VipsmithRouterFlapping
         expr: max by (job, instance, pool) (increase(vipsmith_vrrp_transitions_total[15m])) > 6

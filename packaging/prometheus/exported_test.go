@@ -60,8 +60,12 @@ func fullStatus() *status.Status {
 	return &status.Status{
 		Applied:   &model.Commit{},
 		Endpoints: []model.EndpointsStatus{{}},
-		Routers:   []status.Router{{Pool: "floating", RouterStatus: model.RouterStatus{Master: netip.MustParseAddr("192.0.2.2")}}},
-		Services:  []status.Service{{Pool: "static", Frontend: frontend.String(), Backends: []status.Backend{{Drained: true, Health: &model.CheckStatus{}}}}},
+		Routers: []status.Router{{
+			Pool: "floating", RouterStatus: model.RouterStatus{Master: netip.MustParseAddr("192.0.2.2"), VIPs: []render.Address{{}}},
+			Election: model.Election{Trackers: []model.TrackerStatus{{Name: "proxy"}}},
+		}},
+		Conditions: []status.Condition{{Code: status.HookFailed}},
+		Services:   []status.Service{{Pool: "static", Frontend: frontend.String(), Backends: []status.Backend{{Drained: true, Health: &model.CheckStatus{}}}}},
 	}
 }
 
