@@ -1,7 +1,9 @@
 package schema
 
 import (
+	"bytes"
 	"path"
+	"slices"
 	"strings"
 
 	"cuelang.org/go/cue/ast"
@@ -22,6 +24,14 @@ type Header struct {
 	Imports []string
 }
 
+// HasTooManyOpenBrackets finds a text for which CUE's parser would take minutes, as it reports each bracket that is never closed.
+func HasTooManyOpenBrackets(content []byte) bool {
+	const maxOpen = 5000
+	return slices.ContainsFunc([]string{"()", "[]", "{}"}, func(pair string) bool {
+		return bytes.Count(content, []byte(pair[:1]))-bytes.Count(content, []byte(pair[1:])) > maxOpen
+	})
+}
+
 // ReadHeader reads a file only as far as its imports. It reports false for a
 // syntax error there, which Evaluate will describe.
 func ReadHeader(content []byte) (Header, bool) {
@@ -29,6 +39,9 @@ func ReadHeader(content []byte) (Header, bool) {
 	const maxHeader = 128 << 10
 	content = content[:min(len(content), maxHeader)]
 	header := Header{Line: 1, Attributes: map[string]int{}}
+	if HasTooManyOpenBrackets(content) {
+		return header, false
+	}
 	file, err := parser.ParseFile("", content, parser.ImportsOnly)
 	if err != nil {
 		return header, false

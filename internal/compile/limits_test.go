@@ -84,7 +84,7 @@ func TestSmallInputsThatWouldTakeMuchMemoryAreRefusedFirst(t *testing.T) {
 		"frontends and backends":        {"layers/1/a.cue": documentOf(`services: web: {vip: "10.200.0.0/20"`, backends.String(), "}")},
 		"64 bytes of its text":          {"layers/1/a.cue": documentOf(`import "strings"`, `_text: strings.Repeat("x", 1000000)`, checks.String())},
 		"more errors are left out":      {"layers/1/a.cue": documentOf(), "vipsmith.lock": {Data: bytes.Repeat([]byte("x\n"), 500_000)}},
-		"layers/1":                      {"layers/1/a.cue": {Data: append([]byte("@a"), bytes.Repeat([]byte("("), 5_000_000)...)}},
+		"never closes":                  {"layers/1/a.cue": {Data: append([]byte("@a"), bytes.Repeat([]byte("("), 5_000_000)...)}},
 	} {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)

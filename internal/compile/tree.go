@@ -230,7 +230,12 @@ func (t *tree) read(name string, found *topology.Diagnostics) []byte {
 		found.Errorf(t.startOf(name), "the file is not UTF-8 text; it may be UTF-16").Fix("save it as UTF-8")
 		return nil
 	}
-	return []byte(text)
+	content = []byte(text)
+	if path.Ext(name) == ".cue" && schema.HasTooManyOpenBrackets(content) {
+		found.Errorf(t.startOf(name), "the file opens thousands of brackets that it never closes").Fix("look at whatever wrote it")
+		return nil
+	}
+	return content
 }
 
 var errChanging = errors.New("it changed while it was read")
