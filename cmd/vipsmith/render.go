@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/vipsmith/vipsmith/agent"
 	"github.com/vipsmith/vipsmith/internal/cli/outdir"
 	"github.com/vipsmith/vipsmith/internal/compile"
 	"github.com/vipsmith/vipsmith/internal/convert/keepalivedconf"
@@ -16,7 +17,8 @@ import (
 
 func newRenderCommand() *cobra.Command {
 	var sources sourceFlags
-	var out, host, checkDir string
+	var out, host string
+	var dirs keepalivedconf.Dirs
 	command := &cobra.Command{
 		Use:   "render",
 		Short: "Write the fleet's ConfigMaps and plans, or print one host's",
@@ -39,10 +41,14 @@ Only the json format holds the whole plan.`,
 	flags.StringVar(&out, "out", "", "write the whole fleet to `DIR`")
 	hostFlag(flags, &host)
 	format := choiceFlag(flags, "format", "how to print one host's plan", "ipvsadm", "json", "keepalived")
-	flags.StringVar(&checkDir, "check-dir", "", "for keepalived: the `DIR` on the host that holds the programs of exec checks")
+	flags.StringVar(&dirs.Check, "check-dir", "", "for keepalived: the `DIR` on the host that holds the programs of exec checks and hooks")
+	flags.StringVar(&dirs.Track, "track-dir", agent.DefaultTrackDir, "for keepalived: the `DIR` on the host that holds the files of trackers")
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		if *format == "keepalived" && checkDir != "" && !path.IsAbs(checkDir) {
-			return usageErrorf("--check-dir %q: give the absolute path that it has on the host", checkDir)
+		if *format == "keepalived" && dirs.Check != "" && !path.IsAbs(dirs.Check) {
+			return usageErrorf("--check-dir %q: give the absolute path that it has on the host", dirs.Check)
+		}
+		if *format == "keepalived" && !path.IsAbs(dirs.Track) {
+			return usageErrorf("--track-dir %q: give the absolute path that it has on the host", dirs.Track)
 		}
 		oneHost := flags.Changed("host") || flags.Changed("format")
 		if flags.Changed("out") && (oneHost || out == "") {
@@ -52,7 +58,7 @@ Only the json format holds the whole plan.`,
 			if out != "" && !oneHost {
 				return renderFleet(command.Context(), w, out)
 			}
-			return renderHost(command.Context(), w, host, *format, checkDir)
+			return renderHost(command.Context(), w, host, *format, dirs)
 		})
 	}
 	return command
@@ -74,7 +80,7 @@ func renderFleet(ctx context.Context, w *workspace, dir string) error {
 	return nil
 }
 
-func renderHost(ctx context.Context, w *workspace, host, format, checkDir string) error {
+func renderHost(ctx context.Context, w *workspace, host, format string, dirs keepalivedconf.Dirs) error {
 	host, err := hostOrOwnName(host)
 	if err != nil {
 		return err
@@ -94,7 +100,7 @@ func renderHost(ctx context.Context, w *workspace, host, format, checkDir string
 		text = plan.JSON()
 	case "keepalived":
 		var losses []string
-		text, losses = keepalivedconf.Config(plan, checkDir)
+		text, losses = keepalivedconf.Config(plan, dirs)
 		if closed := plan.ClosedVIPs(); len(closed) > 0 {
 			warn("keepalived lets the host's own programs answer on %s that the agent closes: use your firewall", prose.Count(len(closed), "VIP"))
 		}

@@ -18,6 +18,8 @@ const maxVIPs = 4096
 type service struct {
 	ports []Virtual
 	vips  []netip.Addr
+	// carries is nil unless the service speaks for its router.
+	carries *Floating
 }
 
 // Services returns the services of a document. The ports of a VIP come together
@@ -32,10 +34,13 @@ func Services(virtuals []Virtual, floating []Floating, report *Report) *Node {
 	}
 	slices.SortStableFunc(fitted, func(a, b Virtual) int { return a.Frontend.Compare(b.Frontend) })
 	services := join(fitted)
-	for _, f := range floating {
+	for i, f := range floating {
 		idle := slices.DeleteFunc(slices.Clone(f.Addresses), func(address netip.Addr) bool { return served[address] })
 		for vips := range slices.Chunk(idle, maxVIPs) {
-			services = append(services, service{[]Virtual{{At: f.At, Name: f.Name, Placement: f.Placement}}, vips})
+			services = append(services, service{ports: []Virtual{{At: f.At, Name: f.Name, Placement: f.Placement}}, vips: vips})
+		}
+		if len(f.Priorities)+f.Count() > 0 {
+			carrierOf(services, f.Placement).carries = &floating[i]
 		}
 	}
 
@@ -49,6 +54,15 @@ func Services(virtuals []Virtual, floating []Floating, report *Report) *Node {
 		nodes[i] = s.node(names.Take(s.name()), members[s.ports[0].Placement.Router] > 1)
 	}
 	return Section("services", nodes...)
+}
+
+// carrierOf returns the last service that is placed so, which is the one with no ports if there is any.
+func carrierOf(services []service, where Placement) *service {
+	for i := len(services) - 1; ; i-- {
+		if services[i].ports[0].Placement == where {
+			return &services[i]
+		}
+	}
 }
 
 func join(virtuals []Virtual) []service {
@@ -85,7 +99,7 @@ func groupBy[T any](items []T, keyOf func(T) string) [][]T {
 // settings spells what the schema cannot vary from port to port.
 func (v Virtual) settings() string {
 	var key strings.Builder
-	fmt.Fprintln(&key, v.Frontend.Family, v.Frontend.Mark, v.Scheduling, max(v.Quorum, 1), v.Hysteresis, v.Placement)
+	fmt.Fprintln(&key, v.Frontend.Family, v.Frontend.Mark, v.Scheduling, max(v.Quorum, 1), v.Hysteresis, v.CloseOnDown, v.Placement)
 	common := v.commonCheck()
 	for _, s := range v.Servers {
 		fmt.Fprintln(&key, s.Address.Addr(), s.Method, s.Tunnel, s.Weight, s.MaxConnections, s.MinConnections, s.Fallback)

@@ -10,14 +10,15 @@ import (
 // fieldOrder reads from what a thing is, over where it runs, to what is behind it.
 var fieldOrder = strings.Fields(`
 	clusters gateways cluster address address6 addresses segment pools poolSelector routes services
-	prefix gatewaySelector vip families vrid group syncGroup perPool interface priority track syncInterface announce vrrp labels version
-	type fwmark weight port protocol targetPort ports scheduler schedulerFlags onePacket persistence method via tunnel accept
-	path host status expect insecure query send command interval timeout rise fall
-	preempt unicast peers passwordFile prefixLength4 prefixLength6 checksum crossFamily
-	quorum hysteresis namespace name endpoints kubernetes fallback maxConnections minConnections check backends`)
+	prefix gatewaySelector vip families vrid group syncGroup perPool unlisted interface interfaces source from to table metric
+	priority priorities track hooks hostRoutes hostRules syncInterface timeouts tcp tcpFin udp announce vrrp labels version
+	process unit file type fwmark weight invert port protocol targetPort ports scheduler schedulerFlags onePacket persistence method via tunnel accept
+	path host status expect digest requests insecure query send command roles appendState interval retryDelay timeout rise fall
+	preempt preemptDelay startupDelay virtualMAC garp delay repeat refresh unicast peers passwordFile prefixLength4 prefixLength6 checksum crossFamily
+	quorum hysteresis namespace name endpoints kubernetes fallback maxConnections minConnections onDown check backends`)
 
 // collections are the structs whose field names are the user's.
-var collections = strings.Fields("clusters gateways pools routes services perPool ports backends labels")
+var collections = strings.Fields("clusters gateways pools routes services perPool ports backends labels interfaces priorities track hooks hostRoutes hostRules requests")
 
 // inReadingOrder returns the fields of an object, or the entries of a collection.
 func inReadingOrder(n *Node, isCollection bool) []*Node {

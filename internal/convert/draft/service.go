@@ -39,7 +39,9 @@ func (s service) node(name string, sharesRouter bool) *Node {
 	fields := []*Node{
 		Text("vip", AddressList(s.vips)), Text("gatewaySelector", where.GatewaySelector),
 		Number("vrid", where.VRID, 0), Text("syncGroup", where.SyncGroup),
+		Text("interface", where.Interface), Flag("unlisted", where.Unlisted, false),
 	}
+	fields = append(fields, s.carries.routerFields()...)
 	if where.Pool != "" {
 		fields = append(fields, Texts("pools", []string{where.Pool}))
 	}
@@ -56,6 +58,9 @@ func (v Virtual) behavior() []*Node {
 	fields := []*Node{
 		Text("scheduler", cmp.Or(v.Scheduler, "wlc")), Texts("schedulerFlags", v.FlagNames()), Flag("onePacket", v.OnePacket, false),
 		Number("quorum", v.Quorum, 0, 1), Number("hysteresis", v.Hysteresis, 0),
+	}
+	if v.CloseOnDown {
+		fields = append(fields, Text("onDown", "close"))
 	}
 	if p := v.Persistence; p.Seconds > 0 {
 		prefix := Number("prefixLength4", p.PrefixLength, 32)
@@ -165,7 +170,13 @@ func checkNode(c *topology.Check) *Node {
 		return nil
 	}
 	const interval, timeout, rise, fall = 2 * time.Second, time.Second, 2, 3
+	requests := make([]*Node, len(c.Requests))
+	for i, r := range c.Requests {
+		requests[i] = Section(fmt.Sprint("url-", i+2),
+			Text("path", r.Path), Text("host", r.Host, c.Host), numbers("status", r.Status), Text("expect", r.Expect), Text("digest", r.Digest))
+	}
 	return Section("check",
+		Duration("retryDelay", time.Duration(c.RetryDelay), 0), Text("digest", c.Digest), Section("requests", requests...),
 		Text("type", c.Type), Number("port", c.Port, 0),
 		Duration("interval", cmp.Or(time.Duration(c.Interval), interval), interval),
 		Duration("timeout", cmp.Or(time.Duration(c.Timeout), timeout), timeout),

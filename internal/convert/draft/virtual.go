@@ -21,6 +21,7 @@ type Virtual struct {
 	render.Scheduling
 	// Quorum is zero for the default.
 	Quorum, Hysteresis uint32
+	CloseOnDown        bool
 	Placement          Placement
 	Servers            []Server
 }
@@ -33,6 +34,9 @@ type Placement struct {
 	Router, SyncGroup string
 	// Accept says that the host's own programs answer on the VIP.
 	Accept bool
+	// Interface is empty for the pool's.
+	Interface string
+	Unlisted  bool
 }
 
 // Server is one real server.
@@ -49,6 +53,9 @@ type Floating struct {
 	Name      string
 	Addresses []netip.Addr
 	Placement Placement
+	// One service that is placed so carries these for the whole router.
+	Priorities map[string]uint8
+	topology.Attachments
 }
 
 // PersistenceMask returns the persistence of an IPv4 netmask.

@@ -29,15 +29,16 @@ type checkSettings struct {
 var defaultCheckSettings = checkSettings{interval: time.Minute, timeout: 5 * time.Second, retries: -1}
 
 func (p checkSettings) overriddenBy(s *statement) checkSettings {
-	// The agent always behaves as if both were on.
-	for _, setting := range s.all("alpha", "inhibit_on_failure") {
-		if !setting.isOn(true) {
-			setting.ignore("a backend always starts down, and stays in the table at weight 0 while it is")
-		}
+	if alpha := s.last("alpha"); !alpha.isOn(true) {
+		alpha.ignore("a backend always starts down")
+	}
+	spellings := []string{"retry"}
+	if s.keyword() == "HTTP_GET" || s.keyword() == "SSL_GET" {
+		spellings = append(spellings, "nb_get_retry")
 	}
 	return checkSettings{
 		interval: s.last("delay_loop").timer(p.interval), timeout: s.last("connect_timeout").timer(p.timeout),
-		retries:    s.last("retry", "nb_get_retry").number(p.retries, 0, math.MaxInt32),
+		retries:    s.last(spellings...).number(p.retries, 0, math.MaxInt32),
 		retryDelay: cmp.Or(s.last("delay_before_retry"), p.retryDelay), host: cmp.Or(s.last("virtualhost"), p.host),
 	}
 }
@@ -45,19 +46,21 @@ func (p checkSettings) overriddenBy(s *statement) checkSettings {
 type checker struct {
 	kind    string
 	retries int64
+	// retryDelay is zero for the interval.
+	retryDelay time.Duration
 	// read converts the settings of this type alone, and says whether the check can work.
 	read func(*statement, checkSettings, *topology.Check) bool
 }
 
 var checkers = map[string]checker{
-	"TCP_CHECK":  {"tcp", 1, nil},
-	"PING_CHECK": {"ping", 1, nil},
-	"HTTP_GET":   {"http", 1, readHTTP},
-	"SSL_GET":    {"https", 1, readHTTP},
-	"SMTP_CHECK": {"tcp", 1, readSMTP},
-	"DNS_CHECK":  {"dns", 3, readDNS},
-	"UDP_CHECK":  {"udp", 1, readUDP},
-	"MISC_CHECK": {"exec", 0, readMisc},
+	"TCP_CHECK":  {"tcp", 1, time.Second, nil},
+	"PING_CHECK": {"ping", 1, time.Second, nil},
+	"HTTP_GET":   {"http", 1, 3 * time.Second, readHTTP},
+	"SSL_GET":    {"https", 1, 3 * time.Second, readHTTP},
+	"SMTP_CHECK": {"tcp", 1, time.Second, readSMTP},
+	"DNS_CHECK":  {"dns", 3, 0, readDNS},
+	"UDP_CHECK":  {"udp", 1, time.Second, readUDP},
+	"MISC_CHECK": {"exec", 0, time.Second, readMisc},
 }
 
 func usesPort(kind string) bool { return kind != "ping" && kind != "exec" }
@@ -84,8 +87,9 @@ func (c checker) convert(s *statement, address netip.AddrPort, p checkSettings) 
 		Type: c.kind, Interval: topology.Duration(p.interval), Timeout: topology.Duration(p.timeout),
 		Rise: 1, Fall: int(min(p.retries+1, maxFailures)),
 	}
-	if p.retryDelay != nil && p.retries > 0 && p.retryDelay.timer(p.interval) != p.interval {
-		p.retryDelay.lose("a failed probe is repeated after delay_loop, which is %s", p.interval)
+	const soonest = 10 * time.Millisecond
+	if delay := max(p.retryDelay.delay(cmp.Or(c.retryDelay, p.interval)), soonest); p.retries > 0 && delay != p.interval {
+		check.RetryDelay = topology.Duration(delay)
 	}
 	if usesPort(c.kind) {
 		check.Port = uint16(s.last("connect_port").number(int64(address.Port()), 1, math.MaxUint16))
@@ -124,7 +128,9 @@ func readMisc(s *statement, p checkSettings, check *topology.Check) bool {
 	program := s.last("misc_path")
 	arguments := program.quotedArguments()
 	if len(arguments) > 0 {
-		check.Command = splitQuoted(arguments[0])
+		var variables map[string]string
+		variables, check.Command = draft.CutEnvironment(splitQuoted(arguments[0]))
+		check.Port = (&script{variables: variables}).port()
 	}
 	if len(check.Command) == 0 || check.Command[0] == "" {
 		s.ignore("it has no misc_path, so keepalived leaves it out too")
@@ -178,20 +184,37 @@ func readHTTP(s *statement, p checkSettings, check *topology.Check) bool {
 		s.ignore("it has no url, so keepalived leaves it out too")
 		return false
 	}
-	for _, further := range urls[1:] {
-		further.lose("a check requests one path, and the first is kept")
-	}
-	url := urls[0]
+	first := readURL(urls[0], p)
+	check.Path, check.Host, check.Status, check.Expect, check.Digest = first.Path, first.Host, first.Status, first.Expect, first.Digest
 	check.Insecure = check.Type == "https"
-	check.Host = cmp.Or(url.last("virtualhost"), p.host).word(1)
-	check.Status, check.Expect = readStatuses(url.all("status_code")), readPattern(url)
-	path := url.last("path")
-	check.Path = strings.ReplaceAll(cmp.Or(path.word(1), "/"), " ", "%20")
-	if !strings.HasPrefix(check.Path, "/") {
-		check.Path = "/" + check.Path
-		path.lose(`a path starts with "/", so one is added`)
+	for _, url := range urls[1:] {
+		request := readURL(url, p)
+		if request.Host == "" && first.Host != "" {
+			url.report.Losef(url.at, "url: it has no virtualhost, so it gets that of the first")
+		}
+		check.Requests = append(check.Requests, request)
 	}
 	return true
+}
+
+var md5Digest = regexp.MustCompile(`^[0-9A-Fa-f]{32}$`)
+
+func readURL(url *statement, p checkSettings) topology.Request {
+	path := url.last("path")
+	request := topology.Request{
+		Path: strings.ReplaceAll(cmp.Or(path.word(1), "/"), " ", "%20"), Host: cmp.Or(url.last("virtualhost"), p.host).word(1),
+		Status: readStatuses(url.all("status_code")), Expect: readPattern(url),
+	}
+	if !strings.HasPrefix(request.Path, "/") {
+		request.Path = "/" + request.Path
+		path.lose(`a path starts with "/", so one is added`)
+	}
+	if digest := url.last("digest"); md5Digest.MatchString(digest.word(1)) {
+		request.Digest = strings.ToLower(digest.word(1))
+	} else if digest != nil {
+		digest.skipInvalid("32 hexadecimal digits")
+	}
+	return request
 }
 
 // readStatuses gives nil for the default, which is any 2xx.

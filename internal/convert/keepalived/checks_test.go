@@ -22,7 +22,11 @@ var checkCases = map[string]topology.Check{
 	"lvs_method DR\nTCP_CHECK { }":                    {Type: "tcp", Port: 8080},
 	"UDP_CHECK { payload 68 69 a\nrequire_reply 2e }": {Type: "udp", Send: "hi\n", Expect: `^\.`},
 
-	"delay_loop 2.5\nretry 7\nTCP_CHECK { nb_get_retry 3\nconnect_timeout 1 }": {Type: "tcp", Interval: 5 * second / 2, Timeout: second, Fall: 4},
+	"delay_loop 2.5\nretry 7\nTCP_CHECK { nb_get_retry 3\nconnect_timeout 1 }": {Type: "tcp", Interval: 5 * second / 2, Timeout: second, Fall: 8},
+	"HTTP_GET { url { path /a }\nnb_get_retry 3\ndelay_before_retry 7 }":       {Type: "http", Path: "/a", Fall: 4, RetryDelay: 7 * second},
+	"HTTP_GET { url { digest 444BCB3A3FCF8389296C49467F27E1D6 }\nurl { path /b\nstatus_code 204 } }": {
+		Type: "http", Path: "/", Digest: "444bcb3a3fcf8389296c49467f27e1d6", Requests: []topology.Request{{Path: "/b", Status: []int{204}}},
+	},
 	"virtualhost a.example\nHTTP_GET { url { status_code 200-202 301\nregex \"\\\\d{2}#\"\nregex_options caseless } }": {
 		Type: "http", Path: "/", Host: "a.example", Status: []int{200, 201, 202, 301}, Expect: `(?i)\d{2}#`,
 	},
@@ -36,9 +40,22 @@ func TestChecksKeepTheirMeaning(t *testing.T) {
 	for text, want := range checkCases {
 		want.Interval, want.Timeout = cmp.Or(want.Interval, 60*second), cmp.Or(want.Timeout, 5*second)
 		want.Rise, want.Fall = 1, cmp.Or(want.Fall, 2)
+		want.RetryDelay = cmp.Or(want.RetryDelay, map[string]topology.Duration{"tcp": second, "ping": second, "udp": second, "http": 3 * second, "https": 3 * second}[want.Type])
 		service := run(t, inReal(text)).Plan("a").Services[0]
 		if got := service.CheckOf(&service.Backends[0]); got == nil || !reflect.DeepEqual(*got, want) {
 			t.Errorf("%s:\n got %+v\nwant %+v", text, got, want)
+		}
+	}
+}
+
+func TestAFailedServersConnectionsCloseUnlessItIsInhibited(t *testing.T) {
+	const checked = "real_server 10.0.0.1 { TCP_CHECK { }\n"
+	for text, want := range map[string]bool{
+		checked + "}": true, "real_server 10.0.0.1 { }": false, checked + "inhibit_on_failure }": false,
+		"inhibit_on_failure\n" + checked + "}": false, "inhibit_on_failure\n" + checked + "inhibit_on_failure false }": true,
+	} {
+		if got := lossless(t, run(t, inVirtual(text))).Plan("a").Services[0].CloseOnDown; got != want {
+			t.Errorf("%s: closeOnDown is %t", text, got)
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/vipsmith/vipsmith/internal/convert/draft"
+	"github.com/vipsmith/vipsmith/topology"
 )
 
 // Options supply what a configuration does not say.
@@ -69,6 +70,15 @@ type host struct {
 	instances     []*instance
 	static        []vip
 	syncInterface string
+	timeouts      topology.Timeouts
+	// track holds the links that all of its instances depend on.
+	track           []string
+	unnumberedRules map[topology.Family]int
+	// programs holds the name in the check directory of each program that it runs.
+	programs     map[string]string
+	programNames draft.Names
+	// interfaces holds its own names for the interfaces of pools.
+	interfaces []*draft.Node
 }
 
 // Import converts the configurations of the hosts of one site. It returns nil

@@ -75,28 +75,31 @@ func TestBadInputNamesItsLine(t *testing.T) {
 
 func TestWhatIsLeftOutIsReportedByLine(t *testing.T) {
 	for text, want := range map[string]string{
-		"global_defs {\nrouter_id lb\n}":                       "ignored: router_id",
-		"global_defs {\nnotification_email {\na@b\n}\n}":       "unsupported: notification_email (to line 4)",
-		"\nvrrp_script s {\nscript x\n}":                       "unsupported: vrrp_script (to line 4)",
-		"\nvirtual_server_group unused {\n192.0.2.1 80\n}":     "ignored: virtual_server_group",
-		"\ninclude none/*":                                     "unsupported: include",
-		"\n@b net_namespace b":                                 "ignored: this line is not for",
-		"static_ipaddress {\n192.0.2.2/24\n}":                  "unsupported: 192.0.2.2/24",
-		inVirtual("real_server 10.0.0.1 80"):                   "unsupported: real_server has no block",
-		inReal("TCP_CHECK { connect_port 81 retry 3 }"):        "unsupported: only the first 2 words",
-		inReal("made_up 1"):                                    "unsupported: made_up",
-		inReal("weight 1\nweight 2"):                           "ignored: weight: line 3",
-		inReal("lvs_method FNAT"):                              `unsupported: lvs_method: "FNAT"`,
-		inReal("TCP_CHECK { } PING_CHECK { }"):                 "unsupported: PING_CHECK",
-		inReal("TCP_CHECK { connect_ip 10.9.9.9 }"):            "unsupported: connect_ip",
-		inReal("TCP_CHECK { delay_before_retry 1 }"):           "unsupported: delay_before_retry",
-		inReal("HTTP_GET { url { digest 00 } }"):               "unsupported: digest",
-		inReal("HTTP_GET { url { path /a } url { path /b } }"): "unsupported: url",
-		inReal(`HTTP_GET { url { regex "(?!x)" } }`):           "unsupported: regex",
-		inReal("UDP_CHECK { payload ff }"):                     "unsupported: UDP_CHECK",
-		inInstance(1, "192.0.2.10", "use_vmac"):                "unsupported: use_vmac",
-		inInstance(1, "192.0.2.10", "priority 255"):            "unsupported: priority",
-		inInstance(1, "192.0.2.10", "advert_int 0.2"):          "unsupported: advert_int",
+		"global_defs {\nrouter_id lb\n}":                   "ignored: router_id",
+		"\nvirtual_server_group unused {\n192.0.2.1 80\n}": "ignored: virtual_server_group",
+		"\nvrrp_script s {\nscript x\n}":                   "ignored: vrrp_script (to line 4)",
+		"\nstatic_routes {\nx\n}":                          "unsupported: static_routes (to line 4)",
+		inReal("TCP_CHECK { nb_get_retry 3 }"):             "ignored: nb_get_retry",
+		inVirtual("real_server 10.0.0.1 { TCP_CHECK { } }\nreal_server 10.0.0.2 { inhibit_on_failure\nTCP_CHECK { } }"): "unsupported: a service has one onDown",
+		inInstance(1, "192.0.2.10", "use_vmac v0 02:00:00:00:00"):                                                       "unsupported: use_vmac",
+		inInstance(1, "192.0.2.10", "virtual_routes { blackhole 10.0.0.0/8 }"):                                          `unsupported: blackhole: a host route cannot have "blackhole"`,
+		inInstance(1, "192.0.2.10", "virtual_routes { default dev eth0 table isp }"):                                    `unsupported: default: a host route cannot have "isp"`,
+		inInstance(1, "192.0.2.10", "virtual_rules { fwmark 1 table 2 }"):                                               `unsupported: fwmark: a host rule cannot have "fwmark"`,
+		"\ninclude none/*":                              "unsupported: include",
+		"\n@b net_namespace b":                          "ignored: this line is not for",
+		"static_ipaddress {\n192.0.2.2/24\n}":           "unsupported: 192.0.2.2/24",
+		inVirtual("real_server 10.0.0.1 80"):            "unsupported: real_server has no block",
+		inReal("TCP_CHECK { connect_port 81 retry 3 }"): "unsupported: only the first 2 words",
+		inReal("made_up 1"):                             "unsupported: made_up",
+		inReal("weight 1\nweight 2"):                    "ignored: weight: line 3",
+		inReal("lvs_method FNAT"):                       `unsupported: lvs_method: "FNAT"`,
+		inReal("TCP_CHECK { } PING_CHECK { }"):          "unsupported: PING_CHECK",
+		inReal("TCP_CHECK { connect_ip 10.9.9.9 }"):     "unsupported: connect_ip",
+		inReal("HTTP_GET { url { digest 00 } }"):        "unsupported: digest",
+		inReal(`HTTP_GET { url { regex "(?!x)" } }`):    "unsupported: regex",
+		inReal("UDP_CHECK { payload ff }"):              "unsupported: UDP_CHECK",
+		inInstance(1, "192.0.2.10", "priority 255"):     "unsupported: priority",
+		inInstance(1, "192.0.2.10", "advert_int 0.2"):   "unsupported: advert_int",
 	} {
 		result := run(t, text)
 		result.Plan("a")
@@ -137,6 +140,11 @@ func FuzzImport(f *testing.F) {
 	f.Add(importtest.File(f, "testdata/manual.conf").Text)
 	f.Add(inVirtual("include conf.d/*"))
 	f.Add(inInstance(1, "192.0.2.10/24 dev eth1", "authentication { auth_type PASS\nauth_pass x }\nunicast_peer { 192.0.2.9 }") + inReal(""))
+	f.Add(importtest.File(f, "testdata/pairs/mixed.conf").Text)
+	f.Add(importtest.File(f, "testdata/pairs/router.conf").Text)
+	for script := range scriptCases {
+		f.Add(tracking(script, "weight 2"))
+	}
 	for check := range checkCases {
 		f.Add(inReal(check))
 	}

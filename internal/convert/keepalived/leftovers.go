@@ -13,6 +13,8 @@ type leftoverRule struct {
 	reason   string
 }
 
+var mailKeywords = leftoverRule{"notification_email* smtp_*", false, "vipsmith sends no mail; alert on its metrics"}
+
 var leftoverRules = []leftoverRule{
 	{"router_id lvs_id snmp_name instance *process_name process_names", true, "it only names things in keepalived's reports"},
 	{"state", true, "the priorities elect the master"},
@@ -23,25 +25,26 @@ var leftoverRules = []leftoverRule{
 	{"lvs_flush*", true, "the agent never flushes the table"},
 	{"http_protocol", true, "probes use HTTP/1.1"},
 	{"enable_sni", true, "probes always send the check's host as the server name"},
-	{"promote_secondaries native_ipv6 *skip_check_adv_addr global_tracking", true, "the agent has no need of it"},
+	{"promote_secondaries native_ipv6 *skip_check_adv_addr", true, "the agent has no need of it"},
 	{
 		"script_user enable_script_security max_auto_priority min_auto_priority_delay *_priority *_no_swap *_cpu_affinity *_rlimit_rt* " +
 			"*_rcv_bufs* *rx_buf* debug log_* dynamic_interfaces umask tmp_config_directory include_check regex_stack linkbeat_* no_email_faults",
 		true, "it only tunes the keepalived process",
 	},
-	{"notification_email* smtp_* enable_snmp* enable_traps snmp_socket enable_dbus dbus_*", false, "vipsmith sends no mail, SNMP or D-Bus messages; alert on its metrics"},
-	{"notify* *_notify_fifo* quorum_up quorum_down startup_script* shutdown_script*", false, "the agent runs no scripts when a state changes"},
-	{"vrrp_script track_script *track_file *track_process track_bfd bfd_instance track_src_ip", false, "only interfaces can be tracked"},
-	{"garp_* gna_* vrrp_garp_* vrrp_gna_* *lower_prio_no_advert *higher_prio_send_advert down_timer_adverts vrrp_down_timer_adverts", false, "the agent has its own timing for announcements"},
-	{"preempt_delay vrrp_startup_delay", false, "a gateway preempts as soon as it is ready"},
-	{"use_vmac* use_ipvlan vmac_*", false, "VIPs use the interface's own MAC address, which a failover announces"},
-	{"*_routes *_rules static_track_group track_group", false, "the agent manages no routes or rules"},
-	{"lvs_sync_daemon* lvs_timeouts", false, `it is a setting of the host: see "vipsmith agent --help"`},
+	{"nb_get_retry", true, "keepalived takes it only in HTTP_GET and SSL_GET; elsewhere it is retry"},
+	{"vmac_xmit_base vmac_prefix", true, "the agent sets up the virtual interface by itself"},
+	{"*garp_lower_prio_* *higher_prio_send_advert", true, "when two masters meet, the loser always advertises once more, and the winner announces again"},
+	mailKeywords,
+	{"enable_snmp* enable_traps snmp_socket enable_dbus dbus_*", false, "vipsmith sends no SNMP or D-Bus messages; alert on its metrics"},
+	{"notify* *_notify_fifo* quorum_up quorum_down startup_script* shutdown_script*", false, "hooks run only when a gateway's role changes"},
+	{"track_bfd bfd_instance track_src_ip", false, "there is no such kind of tracker"},
+	{"garp_* gna_* vrrp_garp_* *lower_prio_no_advert down_timer_adverts vrrp_down_timer_adverts", false, "the agent has its own timing for this"},
+	{"use_vmac_addr use_ipvlan vmac_*", false, "only the interface that carries the adverts can have a virtual MAC address"},
+	{"static_routes static_rules static_track_group track_group", false, "the agent holds routes and rules only together with a VIP"},
 	{"net_namespace* vrf", false, "start the agent in that namespace or VRF"},
 	{"vrrp_iptables vrrp_ipsets* nftables*", false, "the agent keeps its rules in an nftables table of its own"},
 	{"mcast_dst_ip vrrp_mcast_group*", false, "adverts go to the standard multicast group"},
 	{"dont_track_primary", false, "a gateway whose interface is down cannot be a master"},
-	{"digest", false, "the body is not compared with a digest; set expect to a pattern in it"},
 	{"bindto bind_if bind_port fwmark", false, "a probe cannot choose its source or its mark"},
 	{"misc_dynamic", false, "an exit status cannot set the weight, and any but 0 is a failure"},
 	{"user", false, "the program runs as the agent's user"},

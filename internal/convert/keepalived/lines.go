@@ -54,7 +54,7 @@ func (e *expander) file(file draft.File) {
 	for i := 0; i < len(raw) && !e.stopped; i++ {
 		at := file.At(i+1, 1+len(raw[i])-len(strings.TrimLeft(raw[i], " \t")))
 		parts := []string{uncomment(raw[i])}
-		for defines := definitionStart.MatchString(parts[0]); defines && strings.HasSuffix(parts[len(parts)-1], `\`) && i+1 < len(raw); {
+		for defines := assignmentStart.MatchString(parts[0]); defines && strings.HasSuffix(parts[len(parts)-1], `\`) && i+1 < len(raw); {
 			i++
 			parts[len(parts)-1] = strings.TrimSuffix(parts[len(parts)-1], `\`)
 			parts = append(parts, uncomment(raw[i]))
@@ -98,8 +98,8 @@ func indexUnquoted(text, characters string) int {
 }
 
 var (
-	definitionStart = regexp.MustCompile(`^(@\S+\s+)*\$[A-Za-z_]\w*=`)
-	definition      = regexp.MustCompile(`(?s)^\$([A-Za-z_]\w*)=(.*)$`)
+	assignmentStart = regexp.MustCompile(`^(@\S+\s+)*\$[A-Za-z_]\w*=`)
+	assignment      = regexp.MustCompile(`(?s)^\$([A-Za-z_]\w*)=(.*)$`)
 	condition       = regexp.MustCompile(`(?s)^@(\^?)(\S*)(.*)$`)
 	includeLine     = regexp.MustCompile(`^include[rmwba]?\s+(.+)$`)
 	reference       = regexp.MustCompile(`\$\{([A-Za-z_]\w*)\}|\$([A-Za-z_]\w*)(?:\s|$)`)
@@ -117,8 +117,8 @@ func (e *expander) expand(l line, depth int) {
 			Fix("import it in parts")
 	case l.text[0] == '@':
 		e.conditional(l, depth)
-	case definition.MatchString(l.text):
-		match := definition.FindStringSubmatch(l.text)
+	case assignment.MatchString(l.text):
+		match := assignment.FindStringSubmatch(l.text)
 		e.parameters[match[1]] = strings.TrimSpace(match[2])
 	case repeatStart.MatchString(l.text):
 		e.repeat(l, depth)

@@ -24,6 +24,7 @@ type virtualServer struct {
 	protocol           topology.Protocol
 	family             topology.Family
 	quorum, hysteresis uint32
+	closeOnDown        bool
 	servers            []draft.Server
 }
 
@@ -128,7 +129,7 @@ func readScheduling(s *statement) render.Scheduling {
 		case slices.Contains(schedulers, setting.word(1)):
 			scheduling.Scheduler = setting.word(1)
 		default:
-			setting.skipInvalid("a scheduler")
+			setting.ignore("%s is not a scheduler, so keepalived leaves it out too", draft.Quote(setting.word(1)))
 		}
 	}
 	scheduling.Scheduler = cmp.Or(scheduling.Scheduler, "wlc")
@@ -184,6 +185,8 @@ func (vs *virtualServer) readServers() {
 	common := readForwarding(vs.last("lb_kind", "lvs_method"), render.Destination{Method: topology.MethodNAT})
 	weight := vs.last("weight").number(1, 0, math.MaxInt32)
 	inherited := defaultCheckSettings.overriddenBy(vs.statement)
+	inhibits := vs.last("inhibit_on_failure").isOn(false)
+	var removed, kept *statement
 	for _, s := range vs.blocks("real_server") {
 		address, ok := s.endpoint()
 		server := draft.Server{At: s.at, Destination: readForwarding(s.last("lb_kind", "lvs_method"), common)}
@@ -194,6 +197,15 @@ func (vs *virtualServer) readServers() {
 		if ok {
 			vs.servers = append(vs.servers, server)
 		}
+		if stays := s.last("inhibit_on_failure").isOn(inhibits); server.Check != nil && stays {
+			kept = s
+		} else if server.Check != nil {
+			removed = s
+		}
+	}
+	vs.closeOnDown = removed != nil && kept == nil
+	if removed != nil && kept != nil {
+		vs.report.Losef(removed.at, "a service has one onDown, so this server keeps its connections when it fails").Note(kept.at, "this one has inhibit_on_failure")
 	}
 	if s := vs.last("sorry_server"); s != nil {
 		if inhibit := vs.last("sorry_server_inhibit"); inhibit != nil {
@@ -214,7 +226,7 @@ func (vs *virtualServer) serviceAt(frontend render.Frontend) draft.Virtual {
 	} else {
 		frontend.Family = cmp.Or(frontend.Family, vs.family, vs.familyOfMark())
 	}
-	v := draft.Virtual{At: vs.at, Frontend: frontend, Scheduling: vs.scheduling}
+	v := draft.Virtual{At: vs.at, Frontend: frontend, Scheduling: vs.scheduling, CloseOnDown: vs.closeOnDown}
 	v.Persistence = vs.persistence(frontend.Family)
 	if v.OnePacket && frontend.Mark == 0 && frontend.Protocol != topology.UDP {
 		v.OnePacket = false

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/vipsmith/vipsmith/internal/convert/draft"
 	"github.com/vipsmith/vipsmith/render"
@@ -37,8 +38,8 @@ func (s *site) document() *draft.Node {
 	services := draft.Services(s.virtuals(), s.floating, s.report)
 	if !s.hasGateways {
 		for _, h := range s.hosts {
-			if h.syncInterface != "" {
-				s.report.Losef(h.file.At(1, 1), "lvs_sync_daemon: only a gateway has a syncInterface").Fix("give --gateway NAME=ADDRESS for each host")
+			if h.syncInterface != "" || h.timeouts != (topology.Timeouts{}) {
+				s.report.Losef(h.file.At(1, 1), "lvs_sync_daemon and lvs_timeouts: only a gateway has a syncInterface and timeouts").Fix("give --gateway NAME=ADDRESS for each host")
 			}
 		}
 		return draft.Object("", at, services)
@@ -99,6 +100,8 @@ func (s *site) nameGateways() {
 func (s *site) gatewayNode(h *host) *draft.Node {
 	const defaultPriority = 100
 	fields := []*draft.Node{draft.Text("cluster", s.Cluster), draft.Text("address", h.address().String()), draft.Text("interface", h.link()), draft.Text("syncInterface", h.syncInterface)}
+	fields = append(fields, draft.Section("timeouts", draft.Duration("tcp", time.Duration(h.timeouts.TCP), 0),
+		draft.Duration("tcpFin", time.Duration(h.timeouts.TCPFin), 0), draft.Duration("udp", time.Duration(h.timeouts.UDP), 0)))
 	if h.Address.IsValid() && h.Address6.IsValid() {
 		fields = append(fields, draft.Text("address6", h.Address6.String()))
 	}
@@ -106,21 +109,8 @@ func (s *site) gatewayNode(h *host) *draft.Node {
 		return draft.Object(h.Name, h.file.At(1, 1), fields...)
 	}
 	first := h.instances[0]
-	var track []string
-	for _, in := range h.instances {
-		track = append(track, in.track...)
-	}
-	track = slices.Compact(slices.Sorted(slices.Values(track)))
-	for _, in := range h.instances {
-		if in.priority != first.priority {
-			s.report.Losef(in.at, "priority %d: a gateway has one priority for all of its virtual routers, here %d", in.priority, first.priority).
-				Note(first.at, "it comes from this instance")
-		}
-		if i := slices.IndexFunc(track, func(link string) bool { return link != in.link && !slices.Contains(in.track, link) }); i >= 0 {
-			s.report.Losef(in.at, "a gateway tracks interfaces for all of its virtual routers, so this one depends on %s too", draft.Quote(track[i]))
-		}
-	}
-	return draft.Object(h.Name, first.at, append(fields, draft.Number("priority", first.priority, defaultPriority), draft.Texts("track", track))...)
+	return draft.Object(h.Name, first.at, append(fields,
+		draft.Number("priority", first.priority, defaultPriority), draft.Texts("track", h.track), draft.Section("interfaces", h.interfaces...))...)
 }
 
 // selector is empty for all of the site's hosts.

@@ -16,7 +16,7 @@ func wantRouters(t *testing.T, result *importtest.Result, host string, want ...s
 	plan := result.Plan(host)
 	for _, r := range plan.Routers {
 		got = append(got, strings.TrimSpace(fmt.Sprintf("%d v%d %s priority=%d preempt=%t unicast=%t %v %v %s%s",
-			r.VRID, r.Version, r.Interface, plan.Gateway.Priority, r.Preempt, r.Unicast, r.VIPs, r.Peers, r.SyncGroup, r.PasswordFile)))
+			r.VRID, r.Version, r.Interface, plan.PriorityOf(&r), r.Preempt, r.Unicast, r.VIPs, r.Peers, r.SyncGroup, r.PasswordFile)))
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("routers of %s (-want +got):\n%s", host, diff)
@@ -66,10 +66,10 @@ func TestInterfacesAndFamiliesMayShareAVRID(t *testing.T) {
 		"1 v3 eth0 priority=100 preempt=true unicast=false [{2001:db8::1 eth0}] []",
 		"1 v2 eth1 priority=100 preempt=true unicast=false [{10.0.0.254 eth1}] [] G",
 		"1 v2 eth0 priority=100 preempt=true unicast=false [{192.0.2.10 lo}] [] G")
-	if plan := result.Plan("a"); fmt.Sprint(plan.Addresses, plan.Gateway.Track) != "[{198.51.100.1 lo}] [eth7]" {
+	if plan := result.Plan("a"); fmt.Sprint(plan.Addresses, plan.Gateway.Track) != "[{198.51.100.1 lo}] []" {
 		t.Errorf("got %v and %v", plan.Addresses, plan.Gateway.Track)
 	}
-	result.WantFinding("1.conf", "depends on \"eth7\" too")
+	wantAttached(t, result, "a", `1: interface "eth7" 0`)
 }
 
 func TestOutsideAPoolEachHostKeepsItsOwnTable(t *testing.T) {
@@ -81,12 +81,13 @@ func TestOutsideAPoolEachHostKeepsItsOwnTable(t *testing.T) {
 func TestWhatHostsDisagreeOnIsALoss(t *testing.T) {
 	router := inInstance(1, "192.0.2.10", "")
 	for want, files := range map[string][]string{
-		"virtual server differs":  {router + inReal("weight 1"), router + inReal("weight 2")},
-		"only some of the files":  {router, router + inReal("")},
-		"settings or VIPs differ": {inInstance(1, "192.0.2.10", "priority 200\nadvert_int 2"), router},
-		"another VRID":            {router, inInstance(2, "192.0.2.10", "")},
-		"has one priority":        {router, router + inInstance(2, "192.0.2.11", "priority 200")},
-		"brings no route":         {router, inInstance(1, "192.0.2.10/30", "")},
+		"virtual server differs":            {router + inReal("weight 1"), router + inReal("weight 2")},
+		"only some of the files":            {router, router + inReal("")},
+		"settings or VIPs differ":           {inInstance(1, "192.0.2.10", "priority 200\nadvert_int 2"), router},
+		"another VRID":                      {router, inInstance(2, "192.0.2.10", "")},
+		"only some of the files have this,": {router, inInstance(1, "192.0.2.10", "notify /opt/n")},
+		"this differs from host":            {tracking("pidof x", "weight 1"), tracking("pidof x", "weight 2")},
+		"one priority in a sync group":      {router, router + inInstance(2, "192.0.2.11", "priority 200") + "vrrp_sync_group G { group { VI_1 VI_2 } }"},
 	} {
 		result := runSite(t, twoGateways, files...)
 		result.Plan("b")

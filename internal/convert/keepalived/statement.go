@@ -151,6 +151,14 @@ func (s *statement) timer(preset time.Duration) time.Duration {
 	return fitted
 }
 
+// delay is timer for a setting that may be zero.
+func (s *statement) delay(preset time.Duration) time.Duration {
+	if seconds, err := strconv.ParseFloat(s.word(1), 64); err == nil && seconds == 0 {
+		return 0
+	}
+	return s.timer(preset)
+}
+
 // isOn reads a switch, whose value is optional.
 func (s *statement) isOn(preset bool) bool {
 	if s == nil {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
-	"path"
 	"reflect"
 	"slices"
 	"strconv"
@@ -86,7 +85,7 @@ func (c *config) timing(p probe, keyword string, step time.Duration) {
 		c.lose("check.timeout: keepalived takes at most 4294 s, and only whole seconds for a program")
 	}
 	c.line("delay_loop %s", seconds(time.Duration(p.Interval)))
-	c.line("delay_before_retry %s", seconds(time.Duration(p.Interval)))
+	c.line("delay_before_retry %s", seconds(time.Duration(cmp.Or(p.RetryDelay, p.Interval))))
 	c.line("retry %d", p.Fall-1)
 	if p.Rise > 1 {
 		c.lose("check.rise: keepalived brings a backend up after one pass")
@@ -110,21 +109,32 @@ func (c *config) tcpFields(p probe) {
 }
 
 func (c *config) httpFields(p probe) {
-	c.line("http_protocol 1.1")
-	c.block("url", func() {
-		if !c.directive("path", "path "+quotePath(p.Path)) {
-			c.line("path /")
-		}
-		if p.Host != "" {
-			c.directive("host", "virtualhost "+p.Host)
-		}
-		if len(p.Status) > 0 {
-			c.directive("status", "status_code "+statusRanges(p.Status))
-		}
-		if p.Expect != "" {
-			c.regex(p.Expect)
-		}
-	})
+	requests := append([]topology.Request{{Path: p.Path, Host: p.Host, Status: p.Status, Expect: p.Expect, Digest: p.Digest}}, p.Requests...)
+	// keepalived would add the framing of a chunked body to its sum, and HTTP/1.0 has none.
+	if !slices.ContainsFunc(requests, func(r topology.Request) bool { return r.Digest != "" }) {
+		c.line("http_protocol 1.1")
+	}
+	for _, request := range requests {
+		c.block("url", func() { c.url(request) })
+	}
+}
+
+func (c *config) url(r topology.Request) {
+	if !c.directive("path", "path "+quotePath(r.Path)) {
+		c.line("path /")
+	}
+	if r.Host != "" {
+		c.directive("host", "virtualhost "+r.Host)
+	}
+	if len(r.Status) > 0 {
+		c.directive("status", "status_code "+statusRanges(r.Status))
+	}
+	if r.Expect != "" {
+		c.regex(r.Expect)
+	}
+	if r.Digest != "" {
+		c.line("digest %s", r.Digest)
+	}
 }
 
 func statusRanges(statuses []int) string {
@@ -148,7 +158,7 @@ func (c *config) httpsFields(p probe) {
 	if !p.Insecure {
 		c.lose("check.insecure: keepalived accepts any certificate")
 	}
-	if p.Host != "" {
+	if p.Host != "" || slices.ContainsFunc(p.Requests, func(r topology.Request) bool { return r.Host != "" }) {
 		c.line("enable_sni")
 	}
 	c.httpFields(p)
@@ -180,41 +190,13 @@ func (c *config) udpFields(p probe) {
 }
 
 func (c *config) execCheck(p probe) {
-	program, refusal := c.findProgram(p.Command[0])
-	// keepalived has no setting for the environment.
-	line := "misc_path " + quoteCommand(slices.Concat([]string{
-		"/usr/bin/env", "-i", "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-		fmt.Sprint("VIPSMITH_BACKEND_ADDRESS=", p.target.Addr()), fmt.Sprint("VIPSMITH_BACKEND_PORT=", p.target.Port()), program,
-	}, p.Command[1:]))
-	if !fits(line) || strings.Contains(strings.Join(p.Command, ""), "\x00") {
-		refusal = "it is too long for a line of keepalived's, or holds a zero byte"
-	}
+	line, refusal := c.programLine("misc_path", backendVariables(p.target), p.Command)
 	if refusal != "" {
 		c.lose("check.command: the check is left out, because " + refusal)
 		return
 	}
-	c.runsPrograms = true
 	c.block("MISC_CHECK", func() {
 		c.line("%s", line)
 		c.timing(p, "misc_timeout", time.Second)
 	})
-}
-
-// findProgram keeps to the check directory as the agent does, so that being able
-// to push does not mean being root on the gateway.
-func (c *config) findProgram(name string) (program, refusal string) {
-	program = path.Clean(name)
-	if !path.IsAbs(name) {
-		program = path.Join(c.checkDir, name)
-	}
-	switch {
-	case c.checkDir == "":
-		return "", "no --check-dir was given"
-	case slices.Contains(strings.Split(name, "/"), ".."), !strings.HasPrefix(program, strings.TrimSuffix(path.Clean(c.checkDir), "/")+"/"):
-		return "", "its program is outside --check-dir"
-	case strings.Contains(program, "="):
-		// env would take it for a variable, and run the next argument.
-		return "", `its program's path holds "="`
-	}
-	return program, ""
 }

@@ -4,15 +4,28 @@ package keepalivedconf
 import (
 	"fmt"
 	"slices"
+	"time"
 
+	"github.com/vipsmith/vipsmith/internal/convert/draft"
 	"github.com/vipsmith/vipsmith/render"
+	"github.com/vipsmith/vipsmith/topology"
 )
 
+// Dirs are absolute paths on the host, as the agent's flags give them.
+type Dirs struct {
+	// Check holds the programs of checks and hooks. Without it, those are left out.
+	Check string
+	// Track holds the files that trackers name.
+	Track string
+}
+
 // Config returns a plan's configuration, and a list of what keepalived cannot
-// express, which also stands in it as comments. Exec checks run programs of
-// checkDir, an absolute path on the host; without one, they are left out.
-func Config(plan *render.HostPlan, checkDir string) (text []byte, losses []string) {
-	c := &config{plan: plan, checkDir: checkDir, losses: map[string][]string{}}
+// express, which also stands in it as comments.
+func Config(plan *render.HostPlan, dirs Dirs) (text []byte, losses []string) {
+	c := &config{
+		plan: plan, dirs: dirs, losses: map[string][]string{}, startup: startupDelay(plan), checked: checkedServices(plan),
+		trackerNames: draft.Names{}, notifierNames: map[[2]string]bool{},
+	}
 	c.staticAddresses()
 	c.routers()
 	for _, service := range plan.Services {
@@ -36,6 +49,12 @@ func Config(plan *render.HostPlan, checkDir string) (text []byte, losses []strin
 		if sync != "" {
 			head.line("%s", sync)
 		}
+		if line := timeouts(plan.Gateway); line != "" {
+			head.line("lvs_timeouts%s", line)
+		}
+		if c.startup > 0 {
+			head.line("vrrp_startup_delay %s", seconds(time.Duration(c.startup)))
+		}
 		if c.runsPrograms {
 			head.line("script_user root")
 			head.line("enable_script_security")
@@ -47,8 +66,13 @@ func Config(plan *render.HostPlan, checkDir string) (text []byte, losses []strin
 type config struct {
 	writer
 	plan         *render.HostPlan
-	checkDir     string
-	runsPrograms bool
+	dirs         Dirs
+	startup      topology.Duration
+	checked      map[string]bool
+	trackerNames draft.Names
+	// notifierNames holds the kinds and names of the instances and groups.
+	notifierNames map[[2]string]bool
+	runsPrograms  bool
 
 	losses losses
 	// subject names what is being written, for the losses.
@@ -59,6 +83,18 @@ type config struct {
 func (c *config) lose(what string) {
 	c.comment("lost: " + what)
 	c.losses.add(what, c.subject)
+}
+
+func timeouts(gateway *render.Gateway) (arguments string) {
+	if gateway == nil {
+		return ""
+	}
+	for i, length := range []topology.Duration{gateway.Timeouts.TCP, gateway.Timeouts.TCPFin, gateway.Timeouts.UDP} {
+		if length > 0 {
+			arguments += fmt.Sprintf(" %s %s", []string{"tcp", "tcpfin", "udp"}[i], seconds(time.Duration(length)))
+		}
+	}
+	return arguments
 }
 
 // syncDaemon returns the line for both directions, with the agents' ID and group, or nothing.

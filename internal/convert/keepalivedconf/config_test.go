@@ -17,7 +17,7 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the expected configurations")
 
-const checkDir = "/etc/checks"
+var dirs = keepalivedconf.Dirs{Check: "/etc/checks", Track: "/etc/track"}
 
 func readFile(t *testing.T, name string) string {
 	t.Helper()
@@ -30,12 +30,12 @@ func readFile(t *testing.T, name string) string {
 
 func configure(t *testing.T, documents ...string) (string, []string) {
 	t.Helper()
-	text, losses := keepalivedconf.Config(fleettest.Plan(t, "a", documents...), checkDir)
+	text, losses := keepalivedconf.Config(fleettest.Plan(t, "a", documents...), dirs)
 	return string(text), losses
 }
 
 func TestWhatKeepalivedCanExpressLosesNothing(t *testing.T) {
-	for name, wantLosses := range map[string]int{"everything": 1, "checks": 0} {
+	for name, wantLosses := range map[string]int{"everything": 1, "checks": 0, "attachments": 0} {
 		got, losses := configure(t, readFile(t, name+".cue.txt"))
 		if *update {
 			if err := os.WriteFile(filepath.Join("testdata", name+".conf"), []byte(got), 0o644); err != nil {
@@ -59,6 +59,10 @@ services: web: {pools: ["p"], ports: http: port: 80, backends: one: address: "10
 
 func checked(fields string) string {
 	return "services: web: check: {rise: 1, " + fields + "}"
+}
+
+func tracking(fields string) string {
+	return "services: web: track: t: {" + fields + "}"
 }
 
 var long = strings.Repeat("x", 1000)
@@ -100,6 +104,27 @@ var lossyLayers = []struct{ layer, loss, directive string }{
 	{checked(`type: "exec", command: ["/etc/checks2/x"]`), "check.command:", ""},
 	{checked(`type: "exec", command: ["../x"]`), "check.command:", ""},
 	{checked(`type: "exec", command: ["a=b", "/bin/true"]`), "check.command:", ""},
+	{`gateways: b: {cluster: "site", address: "192.0.2.3"}, ` + checked(`type: "tcp"`), "yield:", ""},
+	{`pools: p: vrrp: preemptDelay: "1h"`, "preemptDelay:", "preempt_delay 1000"},
+	{`pools: p: vrrp: garp: delay: "1.5s"`, "garp.delay:", "garp_master_delay 2"},
+	{`pools: q: {cluster: "site", addresses: "192.0.2.101", vrrp: startupDelay: "5s"}, services: s: pools: ["q"]`, "startupDelay:", "vrrp_startup_delay 5"},
+	{`services: web: unlisted: true`, "unlisted:", "virtual_ipaddress {"},
+	{`pools: p: announce: "static", services: web: track: t: process: "x"`, "track, notify and hooks:", ""},
+	{tracking(`interface: "eth0", weight: 5`), "track.interface:", ""},
+	{tracking(`interface: "a$b"`), "track.interface:", ""},
+	{tracking(`interface: "eth1", fall: 9`), "track.rise and track.fall:", "eth1 weight 0"},
+	{tracking(`file: "f", weight: -5`), "track.weight:", "weight -5"},
+	{tracking(`file: "f", weight: 5`), "track.weight:", "weight -5"},
+	{tracking(`unit: "x.service"`), "track.interval and timeout:", "interval 1"},
+	{tracking(`process: "a\" } $_PWD"`), "track.interval and timeout:", ""},
+	{tracking(`check: {type: "tcp", port: 1, retryDelay: "1s"}`), "track.check.retryDelay:", ""},
+	{tracking(`check: {type: "tcp", port: 1, send: "x"}`), "track.check.send and expect:", ""},
+	{tracking(`check: {type: "http", port: 1}`), "track.check.status:", ""},
+	{tracking(`check: {type: "dns", port: 53}`), "track.check:", ""},
+	{tracking(`check: {type: "exec", command: ["/bin/true"]}`), "track.check:", ""},
+	{`services: web: notify: ["/bin/true"]`, "hooks.command:", ""},
+	{`services: web: hooks: a: {command: ["x"], timeout: "5s"}`, "hooks.timeout:", ""},
+	{`services: web: {notify: ["x"], hooks: a: {command: ["y"], roles: ["stop"]}}`, "hooks:", ""},
 	{`routes: r: {method: "dr", via: "192.0.2.50"}, services: web: {check: type: "tcp", backends: two: address: "10.1.0.2"}`, "check: keepalived cannot sum", "weight 20"},
 }
 
@@ -123,7 +148,7 @@ func TestEachLossIsListedAndCommented(t *testing.T) {
 		if !strings.Contains(text, "# lost: "+c.loss) || !strings.Contains(text, "# - "+c.loss) || !slices.Contains(linesOf(text), c.directive) {
 			t.Errorf("%.100s: want comments on %q, and the line %q:\n%s", c.layer, c.loss, c.directive, text)
 		}
-		if c.loss == "check.command:" && strings.Contains(text, "MISC_CHECK") {
+		if (c.loss == "check.command:" && strings.Contains(text, "MISC_CHECK")) || strings.Contains(text, `/bin/true"`) {
 			t.Errorf("%.100s: the program runs:\n%s", c.layer, text)
 		}
 		if slices.ContainsFunc(strings.Split(text, "\n"), func(line string) bool { return len(line) > 1022 || strings.HasSuffix(line, `\`) }) {
@@ -133,7 +158,7 @@ func TestEachLossIsListedAndCommented(t *testing.T) {
 }
 
 func TestProgramsNeedACheckDirectory(t *testing.T) {
-	text, losses := keepalivedconf.Config(fleettest.Plan(t, "a", lossless, checked(`type: "exec", command: ["/bin/true"]`)), "")
+	text, losses := keepalivedconf.Config(fleettest.Plan(t, "a", lossless, checked(`type: "exec", command: ["/bin/true"]`)), keepalivedconf.Dirs{})
 	if strings.Contains(string(text), "/bin/true") || len(losses) != 1 || !strings.Contains(losses[0], "--check-dir") {
 		t.Errorf("losses %q in:\n%s", losses, text)
 	}
@@ -186,10 +211,10 @@ func TestTextStaysOnItsLine(t *testing.T) {
 		}
 	}
 	plan := fleettest.Plan(t, "a", lossless, checked(`type: "exec", command: ["x"]`))
-	plain, _ := keepalivedconf.Config(plan, checkDir)
+	plain, _ := keepalivedconf.Config(plan, dirs)
 	for _, odd := range oddText {
 		plan.Host, plan.Services[0].Backends[0].Name, plan.Services[0].Check.Command = odd, odd, []string{"x", odd}
-		text, _ := keepalivedconf.Config(plan, checkDir)
+		text, _ := keepalivedconf.Config(plan, dirs)
 		if len(linesOf(string(text))) != len(linesOf(string(plain))) || strings.Contains(string(text), "\\\n") {
 			t.Errorf("%q breaks a line:\n%s", odd, text)
 		}

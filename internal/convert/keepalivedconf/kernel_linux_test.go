@@ -34,7 +34,7 @@ func balance(t *testing.T, host *lab.Host, plan *render.HostPlan, checkDir strin
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { ipvs.Close() })
-	text, _ := keepalivedconf.Config(plan, checkDir)
+	text, _ := keepalivedconf.Config(plan, keepalivedconf.Dirs{Check: checkDir})
 	startKeepalived(t, host, "--check", string(text))
 	return func(want render.Table) {
 		t.Helper()

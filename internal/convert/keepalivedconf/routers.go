@@ -3,7 +3,6 @@ package keepalivedconf
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"net/netip"
 	"slices"
 	"time"
@@ -36,37 +35,22 @@ func (c *config) interfaces(addresses []render.Address, more ...string) map[stri
 	return words
 }
 
-func (c *config) addresses(keyword string, addresses []render.Address, interfaces map[string]string) {
+func (c *config) addresses(keyword string, addresses []render.Address, interfaces map[string]string, bits map[netip.Addr]int) {
 	var lines []string
 	for _, address := range addresses {
-		lines = append(lines, fmt.Sprintf("%s/%d dev %s", address.IP, address.IP.BitLen(), interfaces[address.Interface]))
+		lines = append(lines, fmt.Sprintf("%s/%d dev %s", address.IP, cmp.Or(bits[address.IP], address.IP.BitLen()), interfaces[address.Interface]))
 	}
 	c.list(keyword, lines)
 }
 
 func (c *config) staticAddresses() {
 	c.subject = "static VIPs"
-	c.addresses("static_ipaddress", c.plan.Addresses, c.interfaces(c.plan.Addresses))
+	c.addresses("static_ipaddress", c.plan.Addresses, c.interfaces(c.plan.Addresses), nil)
+	c.staticAttachments()
 }
 
 func instanceName(router *render.Router) string {
 	return fmt.Sprintf("%s_%s_%d", router.Pool, router.Family, router.VRID)
-}
-
-func (c *config) routers() {
-	groups := map[string][]string{}
-	for i := range c.plan.Routers {
-		router := &c.plan.Routers[i]
-		c.subject = fmt.Sprintf("pool %q", router.Pool)
-		c.block("vrrp_instance "+instanceName(router), func() { c.instance(router) })
-		groups[router.SyncGroup] = append(groups[router.SyncGroup], instanceName(router))
-	}
-	for _, name := range slices.Sorted(maps.Keys(groups)) {
-		// keepalived refuses a group of one, which would change nothing.
-		if name != "" && len(groups[name]) > 1 {
-			c.block("vrrp_sync_group "+name, func() { c.list("group", groups[name]) })
-		}
-	}
 }
 
 func (c *config) list(keyword string, lines []string) {
@@ -80,27 +64,33 @@ func (c *config) list(keyword string, lines []string) {
 	})
 }
 
-func (c *config) instance(router *render.Router) {
+func (c *config) instance(router *render.Router, lists tracked) {
 	interfaces := c.interfaces(router.VIPs, router.Interface)
 	c.line("state BACKUP")
 	c.line("interface %s", interfaces[router.Interface])
 	c.line("version %d", router.Version)
 	c.line("virtual_router_id %d", router.VRID)
-	c.line("priority %d", c.plan.Gateway.Priority)
+	c.line("priority %d", c.plan.PriorityOf(router))
 	c.line("advert_int %s", seconds(time.Duration(router.Interval)))
-	if !router.Preempt {
-		c.line("nopreempt")
-	}
+	c.election(router)
 	if router.PasswordFile != "" {
 		c.lose(fmt.Sprintf("passwordFile: keepalived needs the password itself; add an authentication block with the one in %s", router.PasswordFile))
 	}
 	if router.Unicast {
 		c.unicast(router)
 	}
-	c.track(interfaces[router.Interface])
+	c.track(interfaces[router.Interface], lists)
+	c.trackLists(lists)
+	bits, routes := prefixesOf(router)
 	listed, unlisted := splitVIPs(router)
-	c.addresses("virtual_ipaddress", listed, interfaces)
-	c.addresses("virtual_ipaddress_excluded", unlisted, interfaces)
+	if len(listed) == 0 {
+		c.lose("unlisted: keepalived must advertise an address, so it lists the first")
+		listed, unlisted = unlisted[:1], unlisted[1:]
+	}
+	c.addresses("virtual_ipaddress", listed, interfaces, bits)
+	c.addresses("virtual_ipaddress_excluded", unlisted, interfaces, bits)
+	c.routes("virtual_routes", routes, router.VIPs)
+	c.rules("virtual_rules", router.HostRules)
 }
 
 func (c *config) unicast(router *render.Router) {
@@ -121,32 +111,38 @@ func (c *config) unicast(router *render.Router) {
 }
 
 // track leaves out the router's own interface, which keepalived refuses to track twice.
-func (c *config) track(own string) {
-	var tracked []string
+func (c *config) track(own string, lists tracked) {
 	for _, name := range c.plan.Gateway.Track {
 		if word, ok := quoteName(name); !ok {
 			c.lose(fmt.Sprintf("track: keepalived cannot read the name %q", name))
-		} else if word != own && !slices.Contains(tracked, word) {
-			tracked = append(tracked, word)
+		} else if word != own && !slices.Contains(lists["track_interface"], word) {
+			lists["track_interface"] = append(lists["track_interface"], word)
 		}
 	}
-	c.list("track_interface", tracked)
 }
 
 // splitVIPs lists the very addresses that the agent would advertise, because
 // keepalived ignores a peer whose list differs. The others follow unlisted.
 func splitVIPs(router *render.Router) (listed, unlisted []render.Address) {
 	const maxIPv4, maxIPv6 = 255, 89
+	room := maxIPv6
 	if router.Family == topology.IPv4 {
-		end := min(len(router.VIPs), maxIPv4)
-		return router.VIPs[:end], router.VIPs[end:]
+		room = maxIPv4
 	}
-	end := min(len(router.VIPs), maxIPv6)
-	listed, unlisted = router.VIPs[:end], router.VIPs[end:]
+	for _, vip := range router.VIPs {
+		if len(listed) < room && !slices.Contains(router.Unlisted, vip.IP) {
+			listed = append(listed, vip)
+		} else {
+			unlisted = append(unlisted, vip)
+		}
+	}
+	if router.Family == topology.IPv4 {
+		return listed, unlisted
+	}
 	if i := slices.IndexFunc(listed, func(vip render.Address) bool { return vip.IP.IsLinkLocalUnicast() }); i >= 0 {
 		return slices.Concat(listed[i:], listed[:i]), unlisted
 	}
-	if end == maxIPv6 {
+	if len(listed) == maxIPv6 {
 		// keepalived has no room for a link-local address, and the agent copies that.
 		return listed, unlisted
 	}

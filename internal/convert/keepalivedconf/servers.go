@@ -36,9 +36,11 @@ func (c *config) virtualServer(planned *render.Service) {
 		if portsChanged {
 			c.lose("port: keepalived refuses another port than the frontend's unless it translates it, so only checks use it")
 		}
-		// As with the agent, a backend starts down, and stays at weight 0 while it is.
+		// As with the agent, a backend starts down.
 		c.line("alpha")
-		c.line("inhibit_on_failure")
+		if !service.CloseOnDown {
+			c.line("inhibit_on_failure")
+		}
 		fallingBack := !hasQuorum && slices.ContainsFunc(service.Backends, canFallBack)
 		if fallingBack && weight > 0 {
 			c.lose("quorum: it can never be met, so the fallbacks serve, even when all of them fail")
