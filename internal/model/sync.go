@@ -46,5 +46,5 @@ func (d SyncDaemon) WithDefaults() SyncDaemon {
 	return d
 }
 
-// SyncRefresh is how often a gateway repeats each connection. One that has listened for so long knows them all.
+// SyncRefresh is how long a gateway must listen to know each of its peers' connections that has traffic.
 const SyncRefresh = 10 * time.Second
