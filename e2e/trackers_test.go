@@ -166,6 +166,8 @@ func TestKeepalivedIsAPeerWithAWeightedScriptAndAVirtualMAC(t *testing.T) {
 						ok
 					}
 				}`, dir, priorities[1]))
+			// keepalived leaves this to its operator.
+			theirs.SetSysctl("net/ipv4/conf/eth0/arp_announce", "2")
 			must(t, os.Chmod(dir+"/keepalived.conf", 0o600))
 			theirs.Start(theirs.Command("keepalived", "--dont-fork", "--log-console", "--no-syslog", "--vrrp",
 				"--use-file", dir+"/keepalived.conf", "--pid", dir+"/pid", "--vrrp_pid", dir+"/vrrp.pid"))

@@ -98,7 +98,7 @@ func TestSoleVIPsStayThroughRestartsAndConversions(t *testing.T) {
 	s.b.apply(bothFamilies(100)...)
 	s.b.awaitRole(model.Backup)
 	s.a.apply(bothFamilies(150)...)
-	s.a.awaitLifetimes(func(remaining time.Duration) bool { return remaining <= leaseMargin })
+	s.a.awaitLifetimes(func(remaining time.Duration) bool { return remaining <= time.Minute })
 	s.b.stop()
 	s.a.apply(bothFamilies(150, sole)...)
 	s.a.awaitLifetimes(isEndless)
