@@ -38,15 +38,13 @@ func newLoop() *loop {
 	}
 }
 
-// post reports whether the loop has taken an event.
-func (a *agent) post(ctx context.Context, event model.Event) bool {
+// post waits until the loop has taken an event, or nobody wants it to.
+func (a *agent) post(ctx context.Context, event model.Event) {
 	select {
 	case a.events <- event:
-		return true
 	case <-ctx.Done():
 	case <-a.stopped:
 	}
-	return false
 }
 
 func (a *agent) runDisk() {

@@ -44,11 +44,12 @@ func Once(ctx context.Context, config Config) error {
 		a.log.Warn("not taking the VIPs that other gateways share: those need an agent that keeps running")
 	}
 	obstacles := []status.Code{status.CommitHeld, status.NotConverged, status.RouterFault, status.Applying, status.PodsUnfollowed}
-	if result.Err != nil {
+	switch {
+	case result.Err != nil:
 		err = result.Err
-	} else if s.Rejected != nil && len(s.Rejected.Diagnostics) > 0 {
+	case s.Rejected != nil && len(s.Rejected.Diagnostics) > 0:
 		err = result.Candidate.Rejection
-	} else {
+	default:
 		obstacles = append(obstacles, status.CommitRejected)
 	}
 	if err = errors.Join(err, status.ErrorOf(s.Conditions, obstacles...)); err == nil && a.isElecting() {

@@ -22,7 +22,7 @@ gateways: {master: {cluster: "site", address: "192.0.2.1", priority: 150}, backu
 pools: main: {cluster: "site", addresses: "192.0.2.100", vrrp: interval: "100ms"}
 services: web: {pools: ["main"], vip: "192.0.2.100", vrid: 1, track: proxy: {process: %q, interval: "1s", rise: 1, fall: 2}}`
 	trackedInstance = `vrrp_script proxy {
-	script "/bin/pidof %s"
+	script "/usr/bin/pgrep -x %s"
 	interval 1
 	fall 2
 }

@@ -93,7 +93,7 @@ func (x *indexer) scan() (bases []packedObject, err error) {
 func (x *indexer) add(o packedObject, kind plumbing.ObjectType, content []byte) (err error) {
 	for isChained := true; isChained && err == nil; {
 		x.index.Add(o.hash, uint64(o.Offset), o.crc)
-		deltas := append(x.byOffset[o.Offset], x.byHash[o.hash]...)
+		deltas := slices.Concat(x.byOffset[o.Offset], x.byHash[o.hash])
 		delete(x.byHash, o.hash)
 		if len(deltas) > 0 && content == nil && o.Length < maxLoadedSize {
 			content, err = x.load(o)

@@ -67,7 +67,8 @@ func (h *Hooks) enqueue(holding model.Holding) {
 	if h.waiting == nil {
 		h.waiting, h.failures = map[string][]model.Holding{}, map[hookKey]string{}
 	}
-	queue := append(h.waiting[holding.Name], holding)
+	queue := h.waiting[holding.Name]
+	queue = append(queue, holding)
 	if len(queue) > maxWaitingRoles {
 		queue = slices.Delete(queue, 1, 2)
 	}

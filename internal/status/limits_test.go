@@ -54,6 +54,7 @@ func ask(t *testing.T, server *httptest.Server, path string) io.Reader {
 	if err != nil || response.StatusCode != http.StatusOK {
 		t.Fatalf("%s: %v, %v", path, response, err)
 	}
+	t.Cleanup(func() { response.Body.Close() })
 	return response.Body
 }
 

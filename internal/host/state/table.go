@@ -80,7 +80,8 @@ func appendRow(text []byte, service *render.Service) []byte {
 // readRows fills the empty rows with the other services.
 func (t *table) readRows(others []*render.Service) (services []*render.Service, err error) {
 	r := &rowReader{}
-	for rest, row := string(t.text), ""; rest != "" && r.err == nil; {
+	for rest := string(t.text); rest != "" && r.err == nil; {
+		var row string
 		row, rest, _ = strings.Cut(rest, ";")
 		if row == "" && len(others) > 0 {
 			services, others = append(services, others[0]), others[1:]
