@@ -13,6 +13,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/vipsmith/vipsmith/internal/announce"
+
 	"github.com/vipsmith/vipsmith/internal/host/engine"
 	"github.com/vipsmith/vipsmith/internal/host/health"
 	"github.com/vipsmith/vipsmith/internal/host/serving"
@@ -46,6 +48,7 @@ func idleAgent(t *testing.T, dir string, kernel Dataplane) *agent {
 	config := Config{Host: "gw", Sources: []string{dir}}.withDefaults()
 	a := &agent{
 		config: config, log: newLogger(config.Logger), loop: newLoop(), dir: state.Peek(dir), dataplane: kernel,
+		host:   announce.Host{Attachments: &announce.Attachments{Hooks: &announce.Hooks{}}},
 		checks: health.NewMonitor(health.Options{}), pods: endpoints.New("", nil, config.Logger),
 	}
 	saved, err := a.dir.Load()

@@ -76,6 +76,7 @@ func (a *agent) loopUntil(ctx, while context.Context, isDone func() bool) {
 		case <-a.pods.Changed():
 			a.dispatch(ctx, a.pods.Take())
 		case <-a.ticker.C:
+			a.host.Attachments.Repair()
 			drifted, linksChanged := a.dataplane.Inspect(ctx)
 			a.dispatch(ctx, model.Tick{Routers: a.routers(), Drifted: drifted, LinksChanged: linksChanged})
 		}
@@ -160,10 +161,10 @@ func (a *agent) update(ctx context.Context, update model.Update) model.Updated {
 
 func (a *agent) announce(ctx context.Context, announce model.Announce) (result model.Announced) {
 	started := time.Now()
+	a.host.Record(ctx, announce, &result.Outcome)
 	for _, announcer := range a.announcers {
 		announcer.Set(ctx, announce, &result.Outcome)
 	}
-	a.host.Record(ctx, announce, &result.Outcome)
 	result.Routers = a.routers()
 	a.noteChanges(nil, &result.Outcome, time.Since(started))
 	return result

@@ -61,9 +61,7 @@ func (o *observer) assemble(parts *status.Parts) *status.Status {
 	if err := o.Alive(); err != nil {
 		s.Stuck = err.Error()
 	}
-	if attached := o.host.Attachments; attached != nil {
-		s.HookFailures, s.RouteFailures = attached.Hooks.Failures(), attached.Failures()
-	}
+	s.HookFailures, s.RouteFailures = o.host.Attachments.Hooks.Failures(), o.host.Attachments.Failures()
 	parts.Routers = o.routers()
 	s.Fill(parts)
 	return s

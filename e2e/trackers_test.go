@@ -133,6 +133,13 @@ func TestAStaticVIPFollowsItsTracker(t *testing.T) {
 	expect(t, "the VIP is held", p.high.Holds(vip), false)
 	proxy := p.high.Serve("tcp", "127.0.0.1:8404")
 	p.high.awaitAddress(vip, true)
+	p.repository.push("route", `services: web: hostRoutes: out: {prefix: "198.51.100.0/24", via: "192.0.2.50"}`)
+	p.high.sync()
+	p.repository.push("route", `services: web: hostRoutes: out: {prefix: "198.51.100.0/24", via: "192.0.2.50", metric: 10}`)
+	p.high.sync()
+	must(t, contains(p.high.Run("ip", "route", "show", "198.51.100.0/24"), "metric 10"))
+	p.high.Run("ip", "route", "del", "198.51.100.0/24")
+	lab.Eventually(t, func() error { return contains(p.high.Run("ip", "route"), "metric 10") })
 	proxy.Stop()
 	p.high.awaitAddress(vip, false)
 	const down = "fault web 192.0.2.100 0 0 [] vip=0 route=0"
@@ -219,6 +226,13 @@ func TestAVirtualMACServesBothFamiliesAndGoesWithItsRouter(t *testing.T) {
 			p.high.vipsmith("handover").exits(0)
 		}
 	}
-	p.low.vipsmith("cleanup").exits(0)
+	t.Log("turning it off is no fault")
+	before := p.low.transitions()
+	p.repository.push("web", dualStack)
+	p.low.sync()
+	p.awaitAnswer(web4, p.low.Name)
+	expect(t, "the transitions", p.low.transitions(), before)
+	p.high.vipsmith("cleanup").exits(0)
+	expect(t, "the macvlans after a cleanup", p.high.Run("ip", "link", "show", "type", "macvlan"), "")
 	expect(t, "the macvlans", p.low.Run("ip", "link", "show", "type", "macvlan"), "")
 }

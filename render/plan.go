@@ -166,7 +166,7 @@ func (r *Router) VirtualInterface() string {
 	if !r.VirtualMAC {
 		return ""
 	}
-	return fmt.Sprintf("vs%s-%d-%06x", r.Family[len("ipv"):], r.VRID, crc32.ChecksumIEEE([]byte(r.Pool))>>8)
+	return fmt.Sprintf("vs%s-%d-%06x", r.Family[len("ipv"):], r.VRID, crc32.ChecksumIEEE([]byte(r.Interface))>>8)
 }
 
 // Tracked is a service whose static VIPs, which are among the plan's Addresses, have attachments.

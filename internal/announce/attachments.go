@@ -52,6 +52,8 @@ func (f *follower[T]) follow(order []T, roles map[T]model.Role, set func(T, bool
 			order, roles[item] = append(order, item), model.Stopped
 		}
 	}
+	// The kernel deletes the first that matches, and takes a missing field for any. So deletions go first, and may need a repair.
+	slices.SortStableFunc(order, func(a, b T) int { return cmp.Compare(addsLast(roles[a]), addsLast(roles[b])) })
 	for _, item := range order {
 		was, isKnown := f.present[item]
 		wanted := roles[item] == model.Master
@@ -61,13 +63,20 @@ func (f *follower[T]) follow(order []T, roles map[T]model.Role, set func(T, bool
 			present[item] = was
 		default:
 			err := set(item, wanted)
-			present[item] = wanted || err != nil
+			present[item], repairs = wanted || err != nil, repairs || !wanted
 			if err != nil {
 				failures[item] = err
 			}
 		}
 	}
 	f.present, f.failures = present, failures
+}
+
+func addsLast(role model.Role) int {
+	if role == model.Master {
+		return 1
+	}
+	return 0
 }
 
 // Held takes all roles of one announcer, once its addresses have followed them.
@@ -78,6 +87,19 @@ func (a *Attachments) Held(kind topology.Announce, holdings []model.Holding) {
 		a.holdings = map[topology.Announce][]model.Holding{}
 	}
 	a.holdings[kind] = holdings
+	a.follow()
+}
+
+// Repair puts back what has vanished, if that is due.
+func (a *Attachments) Repair() {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	if len(a.routes.present)+len(a.rules.present) > 0 {
+		a.follow()
+	}
+}
+
+func (a *Attachments) follow() {
 	var all []model.Holding
 	for _, kind := range slices.Sorted(maps.Keys(a.holdings)) {
 		all = append(all, a.holdings[kind]...)
@@ -131,6 +153,7 @@ func (a *Attachments) Failures() (failures []string) {
 }
 
 // Record keeps the record of the routes and rules that the host may have, and deletes those that the plan has dropped.
+// It comes before the announcers, which add what replaces them.
 func (h Host) Record(ctx context.Context, announce model.Announce, outcome *model.Outcome) {
 	if h.DryRun {
 		return

@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/vipsmith/vipsmith/render"
+
 	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/topology"
 )
@@ -38,17 +40,27 @@ type hookKey struct{ router, service, name string }
 func (h *Hooks) follow(holdings []model.Holding) {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
-	gone := h.last
+	previous, gone := h.last, maps.Clone(h.last)
 	h.last = make(map[string]model.Holding, len(holdings))
 	for _, holding := range holdings {
-		before := gone[holding.Name].Role
 		delete(gone, holding.Name)
+	}
+	for _, holding := range holdings {
 		if len(holding.Hooks) == 0 {
 			continue
 		}
-		holding.Role = cmp.Or(holding.Role, before)
-		h.last[holding.Name] = holding
-		if holding.Role != before {
+		name := holding.Name
+		before, isKnown := previous[name]
+		if !isKnown {
+			before = takeRenamed(gone, holding)
+		}
+		// It keeps its first name, which is that of its queue.
+		holding.Name, holding.Role = cmp.Or(before.Name, name), cmp.Or(holding.Role, before.Role)
+		h.last[name] = holding
+		if holding.Role == before.Role {
+			holding.Hooks = slices.DeleteFunc(slices.Clone(holding.Hooks), func(hook topology.Hook) bool { return hasHook(before, hook.Service, hook.Name) })
+		}
+		if holding.Role != "" && len(holding.Hooks) > 0 {
 			h.enqueue(holding)
 		}
 	}
@@ -59,8 +71,25 @@ func (h *Hooks) follow(holdings []model.Holding) {
 		}
 	}
 	maps.DeleteFunc(h.failures, func(key hookKey, _ string) bool {
-		return !slices.ContainsFunc(h.last[key.router].Hooks, func(hook topology.Hook) bool { return hook.Service == key.service && hook.Name == key.name })
+		return !slices.ContainsFunc(slices.Collect(maps.Values(h.last)), func(last model.Holding) bool {
+			return last.Name == key.router && hasHook(last, key.service, key.name)
+		})
 	})
+}
+
+// takeRenamed finds what held some of the same VIPs under another name.
+func takeRenamed(gone map[string]model.Holding, holding model.Holding) model.Holding {
+	for name, other := range gone {
+		if ips := model.IPs(other.VIPs); slices.ContainsFunc(holding.VIPs, func(vip render.Address) bool { return ips[vip.IP] }) {
+			delete(gone, name)
+			return other
+		}
+	}
+	return model.Holding{}
+}
+
+func hasHook(holding model.Holding, service, name string) bool {
+	return slices.ContainsFunc(holding.Hooks, func(hook topology.Hook) bool { return hook.Service == service && hook.Name == name })
 }
 
 func (h *Hooks) enqueue(holding model.Holding) {

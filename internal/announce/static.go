@@ -100,7 +100,7 @@ func (s Static) passToRouters(ctx context.Context, groups []model.Group, deletio
 	routers, _, _ := groupsOf(groups, topology.AnnounceVRRP)
 	for _, group := range routers {
 		for _, vip := range group.VIPs {
-			lifetimes[vip.IP] = routerStart + vrrp.ElectionFor(time.Duration(group.Router.Interval))
+			lifetimes[vip.IP] = routerStart + time.Duration(group.Router.StartupDelay) + vrrp.ElectionFor(time.Duration(group.Router.Interval))
 		}
 	}
 	return slices.DeleteFunc(deletions, func(o reconcile.AddressOperation) bool {

@@ -12,8 +12,7 @@ import (
 )
 
 // keepVirtualMACs gives each router that wants one its macvlan, and moves the VIPs of that link onto it in the groups.
-func (v *VRRP) keepVirtualMACs(ctx context.Context, groups []model.Group, outcome *model.Outcome) {
-	var wanted []string
+func (v *VRRP) keepVirtualMACs(ctx context.Context, groups []model.Group, outcome *model.Outcome) (wanted []string) {
 	for i, group := range groups {
 		name := group.Router.VirtualInterface()
 		if name == "" || v.DryRun {
@@ -34,9 +33,15 @@ func (v *VRRP) keepVirtualMACs(ctx context.Context, groups []model.Group, outcom
 		groups[i].VIPs = vips
 		outcome.Fail(v.addVirtualMAC(ctx, vrrp.RouterOf(group), parent, outcome))
 	}
+	return wanted
+}
+
+// dropVirtualMACs comes once the speaker has let go of the others, or their routers would have a fault.
+func (v *VRRP) dropVirtualMACs(ctx context.Context, wanted []string, outcome *model.Outcome) {
 	if !v.DryRun {
 		v.Owned.Interfaces = dropUnplanned(v.Owned.Interfaces, wanted, "interface", outcome, func(name string) error { return v.Network.DeleteMacvlan(ctx, name) })
 	}
+	outcome.Owned = *v.Owned
 }
 
 func (v *VRRP) addVirtualMAC(ctx context.Context, router vrrp.Router, parent string, outcome *model.Outcome) error {

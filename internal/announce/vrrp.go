@@ -31,10 +31,10 @@ type VRRP struct {
 // Set waits a moment for the speaker, so that whoever waits for a commit hears of a fault that it causes.
 func (v *VRRP) Set(ctx context.Context, announce model.Announce, outcome *model.Outcome) {
 	groups, _, _ := groupsOf(announce.Groups, topology.AnnounceVRRP)
-	v.keepVirtualMACs(ctx, groups, outcome)
+	virtual := v.keepVirtualMACs(ctx, groups, outcome)
+	defer v.dropVirtualMACs(ctx, virtual, outcome)
 	_, gateway, vips := groupsOf(groups, topology.AnnounceVRRP)
 	v.keepLeases(ctx, gateway, vips, outcome)
-	outcome.Owned = *v.Owned
 	var routers []vrrp.Router
 	for _, group := range groups {
 		if !v.SoleOnly || len(group.Router.Peers) == 0 {

@@ -68,7 +68,7 @@ func (m *machine) claims(now time.Time) []claim {
 			c.mode = keep
 		case r.role == model.Master && !r.sentAt.IsZero():
 			c = c.leasedFrom(r.sentAt)
-		case m.handedOver, r.Fault != "":
+		case m.handedOver && !r.resumes(), r.Fault != "":
 		case r.Sole && !r.master.IsValid():
 			c.mode = spare
 		case r.inherits || r.role == model.Master:
@@ -93,10 +93,10 @@ func (m *machine) holdings() (all []model.Holding) {
 		h := model.Holding{Name: r.Name, Role: r.role, VRID: r.VRID, Priority: m.priority(r), VIPs: r.VIPs, Attachments: r.Attachments}
 		switch {
 		case r.role == model.Master && (r.Sole || !r.sentAt.IsZero()):
+		case m.stopped && !m.pausing:
+			h.Role = model.Stopped
 		case r.role == model.Master, r.carried != nil, r.inherits, m.pausing:
 			h.Role = ""
-		case m.stopped:
-			h.Role = model.Stopped
 		}
 		all = append(all, h)
 	}

@@ -25,10 +25,11 @@ func (m *machine) configure(now time.Time, specs []spec) {
 		r := m.byID[id]
 		if r == nil {
 			r = &instance{spec: s, id: id, role: model.Backup, since: now, inherits: true}
-			r.awaitMaster(now)
-			if !m.isConfigured {
-				r.downAt = r.downAt.Add(s.StartupDelay)
+			// The peers of a restarting master wait only so long.
+			if !m.isConfigured && !s.Restarted {
+				r.listensUntil = now.Add(s.StartupDelay)
 			}
+			r.awaitMaster(now)
 		}
 		s.obstacle = cmp.Or(s.obstacle, s.Fault)
 		r.update(now, s)

@@ -39,6 +39,9 @@ func TestStartupDelayOutlastsAPortThatPassesNothing(t *testing.T) {
 	w.insistOn(low)
 	for range 2 {
 		high.side = 1
+		// A tracker that is slow to pass does not shorten it.
+		w.edit(high, func(s *spec) { s.Fault = "a tracker fails" })
+		w.edit(high, func(s *spec) { s.Fault = "" })
 		w.run(6 * time.Second)
 		high.side = 0
 		w.run(time.Minute)
@@ -51,7 +54,7 @@ func TestStartupDelayOutlastsAPortThatPassesNothing(t *testing.T) {
 func TestAHandoverToAPeerThatCannotServeFails(t *testing.T) {
 	w := newWorld(t, 0)
 	fit := w.add(specOf(1, 1, "192.0.2.100").with(func(s *spec) { s.Admitted, s.Proven = model.Fit, model.Fit }))
-	w.add(specOf(2, 1, "192.0.2.100").with(func(s *spec) { s.Admitted, s.Proven = model.Unfit, model.Unfit }))
+	w.add(specOf(2, 1, "192.0.2.100").with(func(s *spec) { s.Admitted, s.Proven = model.FallbackOnly, model.FallbackOnly }))
 	w.run(time.Second)
 	w.insistOnHolder("192.0.2.100")
 	w.do(fit, fit.machine.beginHandover)
@@ -83,4 +86,23 @@ func TestAnnouncementsFollowTheirTiming(t *testing.T) {
 	if !slices.Equal(late, []int{12, 32, 52}) {
 		t.Errorf("it announced after %v seconds", late)
 	}
+}
+
+func TestTheLastResortKeepsItsVIPThroughARestart(t *testing.T) {
+	w := newWorld(t, 0)
+	n := w.add()
+	n.machine.handedOver = true
+	w.configure(n, specOf(1, 1, "192.0.2.100").with(func(s *spec) { s.Restarted, s.StartupDelay = true, time.Minute }))
+	expect(t, "the mode", w.modeOn(n, "192.0.2.100"), runOut)
+	w.run(4 * beat)
+	w.expectMaster(n)
+}
+
+func TestAStopThatNoPeerAnswersIsStillAStop(t *testing.T) {
+	w := newWorld(t, 0)
+	n := w.add(specOf(1, 1, "192.0.2.100"))
+	w.run(time.Second)
+	w.do(n, func(now time.Time) { n.machine.beginLeaving(now) })
+	w.do(n, n.machine.stop)
+	expect(t, "the role", n.machine.holdings()[0].Role, model.Stopped)
 }

@@ -99,7 +99,7 @@ func (m *machine) follow(now time.Time, r *instance, sender netip.Addr, a advert
 		m.pending.claimsChanged = true
 	}
 	r.master, r.masterPriority, r.masterEnds = sender, a.priority, now.Add(r.downInterval())
-	if r.resigned && r.carried != nil && !m.handoverEnds.IsZero() && a.priority < min(uint8(r.Proven), m.priority(r)) {
+	if r.resigned && r.carried != nil && !m.handoverEnds.IsZero() && a.priority < uint8(r.Proven) {
 		m.abandonHandover(now, fmt.Errorf("%s cannot serve %s, so this host keeps serving: see its status", sender, r))
 		return
 	}

@@ -22,6 +22,8 @@ type instance struct {
 	fault string
 	// needsDelay says that the link may not pass packets yet, once the fault has gone.
 	needsDelay bool
+	// listensUntil is the end of the startup delay.
+	listensUntil time.Time
 	// refusal is what the kernel last refused, and is a fault until refusalEnds.
 	refusal     string
 	refusalEnds time.Time
@@ -80,12 +82,12 @@ type masterState struct {
 
 func (r *instance) awaitMaster(now time.Time) {
 	r.backupState = backupState{masterInterval: r.Interval}
-	r.downAt = now.Add(r.downInterval())
+	r.downAt = now.Add(r.downInterval() + max(0, r.listensUntil.Sub(now)))
 }
 
 // takeoverAt makes a gateway that is handed over the last resort: it lets a whole election pass first.
 func (m *machine) takeoverAt(r *instance) time.Time {
-	if m.handedOver {
+	if m.handedOver && !r.resumes() {
 		return r.downAt.Add(ElectionFor(r.Interval))
 	}
 	return r.downAt
@@ -94,6 +96,9 @@ func (m *machine) takeoverAt(r *instance) time.Time {
 func (m *machine) mayTakeOver(now time.Time, r *instance) bool {
 	return r.Ready && (!now.Before(m.takeoverAt(r)) || r.Sole && !r.master.IsValid())
 }
+
+// resumes reports whether the router is in the first election after a restart as master.
+func (r *instance) resumes() bool { return r.Restarted && r.inherits }
 
 func (r *instance) yields() bool { return r.Admitted != 0 && r.Admitted < model.Fit }
 

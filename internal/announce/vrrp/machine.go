@@ -121,10 +121,10 @@ func (m *machine) elect(now time.Time, group []*instance) {
 	for _, r := range group {
 		if r.role == model.Fault {
 			r.fault = ""
-			r.awaitMaster(now)
 			if r.needsDelay {
-				r.downAt, r.needsDelay = r.downAt.Add(r.StartupDelay), false
+				r.listensUntil, r.needsDelay = now.Add(r.StartupDelay), false
 			}
+			r.awaitMaster(now)
 			m.setRole(now, r, model.Backup, "the fault has gone")
 		}
 		led = led || r.role == model.Master

@@ -78,6 +78,8 @@ type Router struct {
 	// from a master that advertises less than Proven, even without Preempt.
 	Admitted, Proven           model.Fitness
 	PreemptDelay, StartupDelay time.Duration
+	// Restarted says that an earlier process was its master a moment before this one began.
+	Restarted bool
 	// GARP is zero for the default.
 	GARP topology.GARP
 	// Unlisted are the VIPs that adverts leave out.
@@ -109,12 +111,9 @@ func RouterOf(group model.Group) Router {
 		Interval: time.Duration(router.Interval), Preempt: group.Preempt, Unicast: router.Unicast,
 		PasswordFile: router.PasswordFile, SyncGroup: router.SyncGroup,
 		Sole: len(router.Peers) == 0, Ready: group.Ready, Fault: group.Fault, Admitted: group.Admitted, Proven: group.Proven,
+		StartupDelay: time.Duration(router.StartupDelay), Restarted: group.Restarted,
 		PreemptDelay: time.Duration(router.PreemptDelay), GARP: router.GARP, Unlisted: router.Unlisted, Virtual: router.VirtualInterface(),
 		Name: fmt.Sprintf("%s vrid %d of pool %s", router.Family, router.VRID, router.Pool), Attachments: router.Attachments,
-	}
-	// The peers of a restarting master wait only so long.
-	if !group.Restarted {
-		r.StartupDelay = time.Duration(router.StartupDelay)
 	}
 	if router.Family == topology.IPv4 {
 		if r.Source = (netip.Addr{}); gateway.Address.Is4() {

@@ -4,6 +4,7 @@ import (
 	"math"
 	"path"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 
@@ -53,12 +54,16 @@ func (s *script) isLike(other *script) bool {
 	return slices.Equal(s.words, other.words) || (isBuiltIn && isBuiltInToo && reflect.DeepEqual(mine, theirs))
 }
 
+// generalTool matches the programs whose arguments can make them do anything, wherever they lie.
+var generalTool = regexp.MustCompile(`^((ba|da|z|k|c|a|fi)?sh|busybox|python|perl|ruby|node|php|lua|[gm]?awk|env|sudo|su|doas|timeout|flock|nice|nohup|xargs|find|` +
+	`curl|wget|socat|nc|ncat|ssh|kubectl|docker|podman|aws|gcloud|az|psql|mysql|mariadb|redis-cli|etcdctl)[0-9.]*$`)
+
 // isSystemTool tells a program that came with the host from one that was written for keepalived.
 func isSystemTool(program string) bool {
 	if slices.Contains([]string{".sh", ".bash", ".py", ".pl", ".rb"}, path.Ext(program)) {
 		return false
 	}
-	return slices.Contains([]string{"/bin", "/sbin", "/usr/bin", "/usr/sbin"}, path.Dir(program)) || !path.IsAbs(program)
+	return generalTool.MatchString(path.Base(program)) || slices.Contains([]string{"/bin", "/sbin", "/usr/bin", "/usr/sbin"}, path.Dir(program)) || !path.IsAbs(program)
 }
 
 // install returns the command by which the agent finds a script, and says what to put where.

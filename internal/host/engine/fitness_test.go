@@ -183,3 +183,19 @@ func TestAMasterThatCannotWriteItsTableYields(t *testing.T) {
 	s.run(2 * settleTime)
 	s.expectMasters(tick, 0)
 }
+
+func TestACommitThatBreaksEveryServiceMovesNothingWhileThePeerLacksIt(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 1, 2, 100)
+	s.down[backendAddress(5)] = true
+	s.push(func(c *commit) {
+		for service := range c.services {
+			c.services[service] = map[int]uint32{5: 1}
+		}
+	})
+	for _, h := range s.hosts {
+		h.poll()
+		s.expectMasters(20*time.Second, 0)
+	}
+	s.expectMasters(time.Minute, 0)
+}

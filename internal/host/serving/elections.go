@@ -51,6 +51,9 @@ func (m *Machine) replanElections(plan *render.HostPlan) {
 		if former != nil {
 			v.standing, v.isRestarted = former.standing, former.isRestarted
 		}
+		if former != nil && !slices.ContainsFunc(former.routers, func(old *render.Router) bool { return slices.Equal(old.Services, router.Services) }) {
+			v.committedAt = m.now
+		}
 		v.isRestarted = v.isRestarted || slices.ContainsFunc(router.VIPs, func(vip render.Address) bool { return held[vip.IP] })
 		v.routers, r.byRouter[keyOf(router)], r.changing[v] = append(v.routers, router), v, true
 		m.track(v, router.Trackers, former, &watch)

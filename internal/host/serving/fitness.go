@@ -22,6 +22,8 @@ type standing struct {
 	// All three are zero until the host is ready.
 	current, admitted, proven model.Fitness
 	lag                       time.Duration
+	// committedAt is when a commit last changed its services.
+	committedAt time.Time
 	// settlesAt is when the other two take the current value, or zero.
 	settlesAt time.Time
 }
@@ -39,7 +41,7 @@ func (v *election) fitness() model.Fitness {
 
 func (v *election) begin() {
 	fitness := v.fitness()
-	v.standing = standing{current: fitness, admitted: fitness, proven: fitness, lag: v.peerLag()}
+	v.current, v.admitted, v.proven, v.lag = fitness, fitness, fitness, v.peerLag()
 }
 
 // judge reports whether the standing has changed.
@@ -53,7 +55,7 @@ func (v *election) judge(now time.Time) bool {
 			v.lag = v.peerLag()
 		}
 		v.current, v.admitted, v.proven = fitness, max(v.admitted, fitness), min(v.proven, fitness)
-		v.settlesAt = now.Add(max(v.lag, v.peerLag()))
+		v.settlesAt = now.Add(max(v.lag, v.peerLag(), v.committedAt.Add(commitLag).Sub(now)))
 	case isDue(now, v.settlesAt):
 		v.admitted, v.proven, v.settlesAt = fitness, fitness, time.Time{}
 	default:

@@ -208,6 +208,11 @@ func (m *Machine) follow(plan *render.HostPlan) {
 		m.kernel.resync, m.routers.members = true, nil
 		m.replanElections(plan)
 	}
+	for _, now := range model.Changes(previous.Services, plan.Services) {
+		if now != nil && m.plan != nil && m.entries[now.Frontend].election != nil {
+			m.entries[now.Frontend].election.committedAt = m.now
+		}
+	}
 	m.plan, m.kernel.isLoading, m.kernel.seeksDrift = plan, true, false
 }
 
