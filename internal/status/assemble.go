@@ -2,6 +2,7 @@ package status
 
 import (
 	"cmp"
+	"fmt"
 	"net/netip"
 	"slices"
 
@@ -49,6 +50,12 @@ func (s *Status) Fill(p *Parts) {
 		s.addStandings(p)
 	}
 	s.Conditions = Conditions(s)
+	// These have a condition of their own, and a script that reads only the warnings must see them too.
+	for _, pods := range s.Endpoints {
+		if pods.Error != "" {
+			s.Warnings = append(s.Warnings, fmt.Sprintf("the last known endpoints of %s stay: %s", pods.Service, pods.Error))
+		}
+	}
 }
 
 func serviceOf(service *serving.Service, health func(model.CheckKey) model.CheckStatus, drained serving.DrainSet) Service {
