@@ -183,3 +183,25 @@ func TestASteadyUDPClientFollowsEveryChangeOfPath(t *testing.T) {
 	change(53, `snat: true, backends: a: address: "10.1.0.1"`)
 	awaitServed("b1")
 }
+
+func TestOneClientPortReachesTwoServicesThatShareABackend(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "http")
+	s.backend(1)
+	s.repository.push("web", service("one", 100, 1)+service("two", 101, 1))
+	s.start()
+	// Each closes after its answer, and leaves a conntrack entry whose replies come from the same backend.
+	for _, address := range []string{web4, "192.0.2.101:80"} {
+		must(t, s.client.Do(func() error {
+			dialer := net.Dialer{LocalAddr: &net.TCPAddr{Port: 20000}, Timeout: 5 * time.Second, Control: func(_, _ string, raw syscall.RawConn) error {
+				return raw.Control(func(fd uintptr) { _ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1) })
+			}}
+			conn, err := dialer.DialContext(t.Context(), "tcp", address)
+			if err == nil {
+				_, err = lab.AskOn(conn)
+				conn.Close()
+			}
+			return err
+		}))
+	}
+}

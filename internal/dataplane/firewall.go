@@ -61,6 +61,7 @@ func (d *Dataplane) rulesOf(service model.ServiceState) (rules firewall.Rules) {
 		if rules.OneSided == nil && (!translated || !masquerades) {
 			rules.OneSided = []render.Frontend{service.Frontend}
 		}
+		rules.Translates = rules.Translates || translated
 		rules.NoRedirects = rules.NoRedirects || (translated && ip.Is6())
 		for _, link := range d.links.toward(ip, translated && !masquerades, d.rules.public) {
 			rules.Guard.Backends = append(rules.Guard.Backends, render.Address{IP: ip, Interface: link})

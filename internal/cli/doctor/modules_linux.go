@@ -30,10 +30,10 @@ func kernelNeeds(plan *render.HostPlan) (modules, options []string) {
 		}
 		modules, options = append(modules, "nf_tables", "nft_reject_inet"), append(options, "CONFIG_NF_TABLES_INET")
 		if slices.ContainsFunc(service.Backends, func(b render.Backend) bool { return b.Method == topology.MethodNAT }) {
-			modules, options = append(modules, "nf_conntrack", "nft_ct"), append(options, "CONFIG_IP_VS_NFCT")
+			modules, options = append(modules, "nf_conntrack", "nft_ct", "nft_chain_nat"), append(options, "CONFIG_IP_VS_NFCT")
 		}
 		if service.SNAT {
-			modules, options = append(modules, "nft_chain_nat", "nft_masq"), append(options, "CONFIG_NF_CONNTRACK_LABELS")
+			modules, options = append(modules, "nft_masq"), append(options, "CONFIG_NF_CONNTRACK_LABELS")
 		}
 	}
 	if slices.ContainsFunc(plan.Routers, func(router render.Router) bool { return router.VirtualMAC }) {

@@ -35,6 +35,10 @@ func newLayout(s shape) layout {
 	l := layout{table: &nftables.Table{Name: tableName, Family: nftables.TableFamilyINet}}
 	if s.masquerades {
 		l.addMasquerading()
+	} else if s.translates {
+		// A client may use one port toward two VIPs that share a backend. Conntrack drops the second
+		// connection as a clash, unless a NAT chain, even an empty one, lets it choose another port.
+		l.addSourceNAT(nil)
 	}
 	if s.untracks {
 		l.addUntracking()
@@ -73,7 +77,11 @@ func (l *layout) addMasquerading() {
 	}
 	l.addFilter("input", nftables.ChainHookInput, beforeIPVSInput, labelling...)
 	l.addFilter("output", nftables.ChainHookOutput, beforeIPVSOutput, labelling...)
-	l.addChain("postrouting", nftables.ChainTypeNAT, nftables.ChainHookPostrouting, *nftables.ChainPriorityNATSource, masquerading)
+	l.addSourceNAT(masquerading)
+}
+
+func (l *layout) addSourceNAT(rules []rule) {
+	l.addChain("postrouting", nftables.ChainTypeNAT, nftables.ChainHookPostrouting, *nftables.ChainPriorityNATSource, rules)
 }
 
 // After conntrack has run, notrack changes only the packets that it found invalid.

@@ -50,7 +50,7 @@ func (e entry) setName() string {
 // used, since some of them make the kernel track every connection.
 type shape struct {
 	masquerades, untracks, closes, dropsRedirects bool
-	guards4, guards6, hides                       bool
+	guards4, guards6, hides, translates           bool
 }
 
 // A Set is the sum of many Rules, each of which can be taken out again. Its zero value is empty.
@@ -65,6 +65,7 @@ type Set struct {
 
 // These stand for chains that need no set.
 const (
+	translates  = "translates"
 	noRedirects = "no_redirects"
 	guard4      = "guard_ipv4"
 	guard6      = "guard_ipv6"
@@ -72,7 +73,7 @@ const (
 
 func (s *Set) shape() shape {
 	has := func(set string) bool { return s.sizes[set] > 0 }
-	return shape{has(masqueradedSet), has(oneSidedSet), has(closedSet), has(noRedirects), has(guard4), has(guard6), has(forwardedSet)}
+	return shape{has(masqueradedSet), has(oneSidedSet), has(closedSet), has(noRedirects), has(guard4), has(guard6), has(forwardedSet), has(translates)}
 }
 
 // IsEmpty reports whether the rules need no table.
@@ -113,6 +114,9 @@ func (s *Set) Add(rules Rules, times int32) {
 	}
 	for _, family := range rules.Guard.Families {
 		s.count(entry{set: "guard_" + string(family)}, times)
+	}
+	if rules.Translates {
+		s.count(entry{set: translates}, times)
 	}
 	if rules.NoRedirects {
 		s.count(entry{set: noRedirects}, times)
