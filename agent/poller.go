@@ -33,6 +33,7 @@ func newPoller(a *agent) *poller {
 				return nil, "", nil, err
 			}
 			sealed := state.Seal(plan, a.snapshot().Plan)
+			sealed.Gateways = compiler.Gateways()
 			return sealed, sealed.Hash, warnings, nil
 		},
 	})

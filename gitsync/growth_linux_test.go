@@ -122,8 +122,8 @@ func TestARenewalKeepsOnlyRecentHistory(t *testing.T) {
 			repository = open(t, server.URL, options)
 			origin.Commit("allow\n\nKey: value")
 			origin.Commit("tip")
-			if found, err := fetch(t, repository).HasTrailerSince(applied.Commit, "Key", "value"); !found || err != nil {
-				t.Errorf("the trailer: %t, %v", found, err)
+			if found, err := fetch(t, repository).TrailersSince(applied.Commit, "Key"); len(found) != 1 || err != nil {
+				t.Errorf("the trailer: %q, %v", found, err)
 			}
 			origin.Reset(oldest)
 			wantFetch(t, repository, oldest, "oldest")

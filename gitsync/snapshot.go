@@ -85,24 +85,23 @@ func (s *Snapshot) reaches(tip plumbing.Hash, commit string) (bool, error) {
 	})
 }
 
-// HasTrailerSince reports whether a commit in since..Commit has the line
-// "key: value", in any case, in the last paragraph of its message. With trusted
-// keys, only commits that they signed count.
+// TrailersSince lists, in lower case, the values of the lines "key: value" in the last
+// paragraphs of the messages in since..Commit. With trusted keys, only commits that they signed count.
 //
 // Since is a full hash. If it is not an ancestor, only this commit counts, for
 // a rebase copies old trailers; and none does if since is no longer at hand, for
 // then a new commit cannot be told from a rewind to an old one.
-func (s *Snapshot) HasTrailerSince(since, key, value string) (bool, error) {
+func (s *Snapshot) TrailersSince(since, key string) (values []string, _ error) {
 	if !plumbing.IsHash(since) {
-		return false, nil
+		return nil, nil
 	}
 	start, err := s.history.commitWithPrefix(strings.ToLower(since))
 	if err != nil || start.IsZero() {
-		return false, err
+		return nil, err
 	}
 	ancestor, err := s.Contains(since)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	old := map[plumbing.Hash]bool{}
 	var cutOff time.Time
@@ -113,25 +112,29 @@ func (s *Snapshot) HasTrailerSince(since, key, value string) (bool, error) {
 		return false
 	})
 	if err != nil || (!ancestor && !cutOff.IsZero() && !s.Committed.After(cutOff)) {
-		return false, err
+		return nil, err
 	}
-	return s.history.search(s.hash, old, func(c *object.Commit) bool {
+	_, err = s.history.search(s.hash, old, func(c *object.Commit) bool {
 		// In a shallow history, a merge may reach old commits that since does not.
 		// Those were made before the point at which it is cut off.
 		certainlyNew := c.Hash == s.hash || (ancestor && c.Committer.When.After(cutOff))
-		return certainlyNew && hasTrailer(c.Message, key, value) && s.keys.verify(c) == nil
+		if found := trailersOf(c.Message, key); certainlyNew && found != nil && s.keys.verify(c) == nil {
+			values = append(values, found...)
+		}
+		return false
 	})
+	return values, err
 }
 
-func hasTrailer(message, key, value string) bool {
+func trailersOf(message, key string) (values []string) {
 	lines := strings.Split(strings.TrimSpace(message), "\n")
-	found := false
 	for i := len(lines) - 1; i > 0; i-- {
 		if strings.TrimSpace(lines[i]) == "" {
-			return found
+			return values
 		}
-		k, v, _ := strings.Cut(lines[i], ":")
-		found = found || (strings.EqualFold(strings.TrimRight(k, " \t"), key) && strings.EqualFold(strings.TrimSpace(v), value))
+		if k, v, _ := strings.Cut(lines[i], ":"); strings.EqualFold(strings.TrimRight(k, " \t"), key) {
+			values = append(values, strings.ToLower(strings.TrimSpace(v)))
+		}
 	}
-	return false // the only paragraph is the subject
+	return nil // the only paragraph is the subject
 }

@@ -2,6 +2,7 @@ package gitsync
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -10,8 +11,8 @@ const withTrailer = "Remove a site\n\nAllow-Removal: yes"
 
 func wantTrailer(t *testing.T, repository *Repository, since string, want bool) {
 	t.Helper()
-	if got, err := fetch(t, repository).HasTrailerSince(since, "Allow-Removal", "yes"); err != nil || got != want {
-		t.Errorf("got %t, %v; want %t", got, err, want)
+	if got, err := fetch(t, repository).TrailersSince(since, "Allow-Removal"); err != nil || slices.Contains(got, "yes") != want {
+		t.Errorf("got %q, %v; want %t", got, err, want)
 	}
 }
 
@@ -26,7 +27,7 @@ func TestTrailerSyntax(t *testing.T) {
 		"Subject\n\n    Allow-Removal: yes":       false,
 		"Subject\n\nAllow-Removal: yes\n\nA body": false,
 	} {
-		if got := hasTrailer(message, "Allow-Removal", "yes"); got != want {
+		if got := slices.Contains(trailersOf(message, "Allow-Removal"), "yes"); got != want {
 			t.Errorf("%q: got %t", message, got)
 		}
 	}

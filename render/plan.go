@@ -23,6 +23,8 @@ type HostPlan struct {
 	Host    string `json:"host"`
 	// Gateway is nil in a topology that has no gateways.
 	Gateway *Gateway `json:"gateway,omitzero"`
+	// Wave is the gateway's, and empty in a topology that has no waves.
+	Wave string `json:"wave,omitzero"`
 	// Services are sorted by frontend.
 	Services []*Service `json:"services"`
 	// Addresses are the VIPs of "static" pools.

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/vipsmith/vipsmith/internal/model"
+
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
@@ -135,7 +137,9 @@ func removalIsAllowed(ctx context.Context, w *workspace, since string) (allowed 
 		head, err = w.Base(ctx, "HEAD")
 	}
 	if err == nil {
-		allowed, err = head.AllowsRemoval(since)
+		var all model.Allowances
+		all, err = head.Allowances(since)
+		allowed = all.Removal
 	}
 	if err != nil && !errors.Is(err, source.ErrAbsent) {
 		warn("cannot look for an Allow-Removal trailer: %v", err)

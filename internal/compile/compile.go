@@ -5,6 +5,7 @@ package compile
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -86,6 +87,9 @@ func (c *Compiler) Host(ctx context.Context, sources *Sources, host string) (*re
 	c.dropServices()
 	return c.baseline.plan, c.baseline.warnings, nil
 }
+
+// Gateways returns the addresses of all in the cluster of the last successful Host. Some may be zero.
+func (c *Compiler) Gateways() []netip.Addr { return c.baseline.gateways }
 
 func (c *Compiler) dropServices() {
 	for _, e := range c.cache {

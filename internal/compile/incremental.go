@@ -3,6 +3,7 @@ package compile
 import (
 	"bytes"
 	"maps"
+	"net/netip"
 	"reflect"
 	"slices"
 	"strings"
@@ -20,6 +21,7 @@ type baseline struct {
 	cache    cache
 	plan     *render.HostPlan
 	warnings topology.Diagnostics
+	gateways []netip.Addr
 	// size is the plan's, and load how near the topology is to its limits, as a fraction.
 	size int
 	load float64
@@ -53,10 +55,15 @@ func newBaseline(r *run, host string, plan *render.HostPlan) *baseline {
 		host: host, sources: r.sources, cache: r.cache, plan: plan, warnings: r.found.Sorted(), size: plan.Size(), load: r.fleet.Load(),
 		ties: ties{}, services: map[*evaluation][]*member{},
 	}
+	for _, gateway := range r.fleet.Gateways {
+		if plan.Gateway != nil && gateway.Cluster == plan.Gateway.Cluster {
+			b.gateways = append(b.gateways, gateway.Address, gateway.Address6)
+		}
+	}
 	for _, e := range r.cache {
 		var ok bool
 		if b.services[e], ok = b.ties.addServices(e.Values, e); !ok {
-			return &baseline{plan: plan, warnings: b.warnings}
+			return &baseline{plan: plan, warnings: b.warnings, gateways: b.gateways}
 		}
 	}
 	b.lines = b.ties.addLock(r.sources.lock)

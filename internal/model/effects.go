@@ -102,9 +102,9 @@ type (
 	SearchHistory struct {
 		ID      uint64
 		History History
-		// RemovalSince, if set, asks for a trailer after it, and Seen whether it rewinds any of them.
-		RemovalSince *Revision
-		Seen         []Revision
+		// TrailersSince, if set, asks for the trailers after it, and Seen whether it rewinds any of them.
+		TrailersSince *Revision
+		Seen          []Revision
 	}
 )
 

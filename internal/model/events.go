@@ -38,6 +38,9 @@ type (
 		// Rewritten is set once after a force-push or a rewind.
 		Rewritten   bool
 		Evaluations int
+		// Branch is the wave's, if the host follows one. If that is missing, there is neither a candidate nor an error.
+		Branch          string
+		IsBranchMissing bool
 	}
 
 	// Order is an operator's request. It gets one Answer.
@@ -107,9 +110,10 @@ type (
 
 	// HistorySearched is the result of SearchHistory.
 	HistorySearched struct {
-		ID                     uint64
-		AllowsRemoval, Rewinds bool
-		Err                    error
+		ID      uint64
+		Allowed Allowances
+		Rewinds bool
+		Err     error
 	}
 )
 

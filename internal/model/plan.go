@@ -3,7 +3,10 @@ package model
 import (
 	"crypto/sha256"
 	"iter"
+	"net/netip"
 	"reflect"
+	"slices"
+	"strings"
 
 	"github.com/vipsmith/vipsmith/render"
 	"github.com/vipsmith/vipsmith/topology"
@@ -16,6 +19,8 @@ type Plan struct {
 	Hash string
 	// Digests has one for each service. A plan that was loaded has none.
 	Digests [][sha256.Size]byte
+	// Gateways are the addresses of all in the host's cluster. A plan that was loaded has none.
+	Gateways []netip.Addr
 }
 
 // Changes yields the services that two plans do not share, by frontend. One side
@@ -72,6 +77,19 @@ type History interface {
 	Precedes(commit string, later *Revision) bool
 	// Rewinds reports whether a signed candidate goes back behind a revision.
 	Rewinds(earlier *Revision) bool
-	// AllowsRemoval reports whether a commit after a revision has the trailer "Allow-Removal: yes".
-	AllowsRemoval(since *Revision) (bool, error)
+	// Allowances returns what the trailers of the commits after a revision allow.
+	Allowances(since *Revision) (Allowances, error)
+}
+
+// Allowances are what authors have said in trailers.
+type Allowances struct {
+	// Removal stands for "Allow-Removal: yes".
+	Removal bool
+	// Outages are the values of "Allow-Outage", in lower case: services, or "yes" for all.
+	Outages []string
+}
+
+// Outage reports whether a service may stop.
+func (a Allowances) Outage(service string) bool {
+	return slices.Contains(a.Outages, "yes") || slices.Contains(a.Outages, strings.ToLower(service))
 }

@@ -17,6 +17,9 @@ type Attempt struct {
 	Transient bool `json:"transient,omitzero"`
 	// Failures counts the polls in a row that had an error.
 	Failures int `json:"failures,omitzero"`
+	// Branch is the wave's, if the host follows one. While that is missing, the host stays as it is.
+	Branch          string `json:"branch,omitzero"`
+	IsBranchMissing bool   `json:"branchMissing,omitzero"`
 }
 
 // Commit is the sources at one moment.
@@ -57,6 +60,7 @@ const (
 	ByRewind   = "rewind"
 	ByGuard    = "removal-guard"
 	ByDisk     = "disk"
+	ByTrial    = "trial"
 )
 
 // Held is a valid commit that is not applied.
@@ -64,6 +68,27 @@ type Held struct {
 	Commit
 	By     string `json:"by"`
 	Reason string `json:"reason"`
+	// Service is one that a trial has seen stop, and Reverted says that the commit was in force then.
+	Service  string `json:"service,omitzero"`
+	Reverted bool   `json:"reverted,omitzero"`
+}
+
+// The phases of a trial.
+const (
+	// Trying probes a commit beside the plan in force.
+	Trying = "trying"
+	// Proving watches the services of a commit that has just been applied.
+	Proving = "proving"
+	// Reverting finds out whether going back mends what has stopped.
+	Reverting = "reverting"
+)
+
+// Trial is a commit whose verdict is still to come.
+type Trial struct {
+	Commit
+	Phase string `json:"phase"`
+	// Doubt says what has kept it from passing so far.
+	Doubt string `json:"doubt,omitzero"`
 }
 
 // Drift is one finding of changes by others.

@@ -1,8 +1,13 @@
 package source
 
 import (
+	"cmp"
 	"io/fs"
+	"slices"
+	"strings"
 	"time"
+
+	"github.com/vipsmith/vipsmith/internal/model"
 
 	"github.com/vipsmith/vipsmith/gitsync"
 )
@@ -51,13 +56,16 @@ func (s Snapshot) Precedes(commit, later string) (bool, error) {
 	return s.git.Precedes(commit, later)
 }
 
-// AllowsRemoval reports whether a commit after the applied one, up to this one,
-// has the trailer "Allow-Removal: yes" (and a trusted signature, where that is
-// required). After a force-push, only this commit's own trailer can count.
-// It says no for a directory.
-func (s Snapshot) AllowsRemoval(applied string) (bool, error) {
+// Allowances returns what the trailers of the commits after the applied one, up to this
+// one, allow. They need a trusted signature, where that is required. After a force-push,
+// only this commit's own can count. A directory has none.
+func (s Snapshot) Allowances(applied string) (allowed model.Allowances, _ error) {
 	if s.git == nil {
-		return false, nil
+		return allowed, nil
 	}
-	return s.git.HasTrailerSince(applied, "Allow-Removal", "yes")
+	removals, err := s.git.TrailersSince(applied, "Allow-Removal")
+	outages, outageErr := s.git.TrailersSince(applied, "Allow-Outage")
+	allowed.Removal = slices.Contains(removals, "yes")
+	allowed.Outages = strings.Fields(strings.ReplaceAll(strings.Join(outages, " "), ",", " "))
+	return allowed, cmp.Or(err, outageErr)
 }

@@ -122,7 +122,8 @@ func TestOnlyGitHasHistory(t *testing.T) {
 	repository.Commit("Remove a site\n\nAllow-Removal: yes")
 	for _, snapshot := range fetch(t, open(t, repository.URL(), repository.Dir)) {
 		contains, containsErr := snapshot.Contains(applied)
-		allows, allowsErr := snapshot.AllowsRemoval(applied)
+		allowed, allowsErr := snapshot.Allowances(applied)
+		allows := allowed.Removal
 		must(t, errors.Join(containsErr, allowsErr))
 		if want := snapshot.Dir == ""; contains != want || allows != want {
 			t.Errorf("%s: Contains is %t, and AllowsRemoval %t", snapshot.Name, contains, allows)

@@ -23,6 +23,7 @@ type Parts struct {
 // Fill completes a status that says who the agent is, and what it knows beside the engine.
 func (s *Status) Fill(p *Parts) {
 	s.LastAttempt, s.LastSuccess, s.Rejected, s.Held, s.Rewritten = p.LastAttempt, p.LastSuccess, p.Rejected, p.Held, p.Rewritten
+	s.Trial = p.Trial
 	s.Hold, s.HandedOver, s.Drains = p.Orders.Hold, p.Orders.HandedOver, append([]model.Drain{}, p.Orders.Drains...)
 	s.Failures = append([]string{}, model.Listed(slices.Concat(p.Serving.Failures, model.Faults(p.Routers)))...)
 	s.Converged, s.Drift = p.Serving.Converged && len(s.Failures) == 0, p.Serving.Drift

@@ -33,6 +33,8 @@ type Line struct {
 	Message string `json:"message"`
 	// Nested lines explain the one before.
 	Nested bool `json:"nested,omitzero"`
+	// Since is when a service stopped.
+	Since time.Time `json:"since,omitzero"`
 	// Until is when an order ends by itself.
 	Until time.Time `json:"until,omitzero"`
 }
@@ -63,6 +65,8 @@ const (
 	SourceUnreadable Code = "source-unreadable"
 	CommitRejected   Code = "commit-rejected"
 	CommitHeld       Code = "commit-held"
+	CommitOnTrial    Code = "commit-on-trial"
+	WaveMissing      Code = "wave-missing"
 	NothingApplied   Code = "nothing-applied"
 	HistoryRewritten Code = "history-rewritten"
 	NotConverged     Code = "not-converged"
@@ -81,6 +85,7 @@ const (
 	HookFailed       Code = "hook-failed"
 	RouteFailed      Code = "host-route-failed"
 	ServiceDown      Code = "service-down"
+	ServiceStopped   Code = "service-stopped"
 	ServiceDegraded  Code = "service-degraded"
 	OnHold           Code = "on-hold"
 	HandedOver       Code = "handed-over"

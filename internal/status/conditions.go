@@ -103,6 +103,12 @@ func (l *conditionList) addSources(s *Status) {
 		}
 		l.add(CommitHeld, severity, h.Short()+" is held", "", Line{Subject: h.By, Message: h.Reason}).about(h.Commit)
 	}
+	if t := s.Trial; t != nil {
+		l.add(CommitOnTrial, Info, t.Short()+" is on trial", "", Line{Subject: t.Phase, Message: t.Doubt}).about(t.Commit)
+	}
+	if a := s.LastAttempt; a != nil && a.IsBranchMissing {
+		l.add(WaveMissing, Warning, "the branch "+a.Branch+" is missing, so this host stays as it is", `"vipsmith rollout" creates it`).Subject = a.Branch
+	}
 	if s.Applied == nil {
 		l.add(NothingApplied, Error, "no commit has been applied yet", "the agent changes nothing until it has read a valid one")
 	}
@@ -218,14 +224,30 @@ func (l *conditionList) addAttachments(s *Status) {
 }
 
 func (l *conditionList) addServices(s *Status) {
-	found := map[Code][]Line{}
+	found, stopped := map[Code][]Line{}, []Line(nil)
 	for i := range s.Services {
+		if service := &s.Services[i]; !service.Stopped.IsZero() {
+			stopped = append(stopped, Line{Subject: service.Name, Message: service.Frontend + ": " + service.firstError(), Since: service.Stopped})
+		}
 		if code, reason := s.Services[i].Trouble(s.DryRun); code != "" {
 			found[code] = append(found[code], Line{Subject: s.Services[i].Name, Message: s.Services[i].Frontend + ": " + reason})
 		}
 	}
 	l.addEach(ServiceDown, Outage, "service", "is not serving", "are not serving", "", found[ServiceDown])
+	slices.SortStableFunc(stopped, func(a, b Line) int { return b.Since.Compare(a.Since) })
+	if l.addEach(ServiceStopped, Error, "service", "served, and has stopped", "served, and have stopped", "", stopped); stopped != nil {
+		l.all[len(l.all)-1].Time = stopped[0].Since
+	}
 	l.addEach(ServiceDegraded, Warning, "service", "is degraded", "are degraded", "", found[ServiceDegraded])
+}
+
+func (s *Service) firstError() string {
+	for _, b := range s.Backends {
+		if b.Health != nil && b.Health.State == model.Down {
+			return withReason(b.Name+" fails its check", b.Health.LastError)
+		}
+	}
+	return "it has no backend to send to"
 }
 
 // Trouble returns the condition that a service is part of, if any, and why.

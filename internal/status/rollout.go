@@ -33,6 +33,8 @@ func JudgeSync(s *Status, rollout *Rollout, newest *model.Candidate) (reply mode
 		obstacles = ofKernel
 	case attempt == nil:
 		return model.Reply{Waiting: true, Error: "the first poll has not finished"}
+	case attempt.IsBranchMissing:
+		return model.Reply{Waiting: true, Error: ErrorOf(s.Conditions, WaveMissing).Error()}
 	case attempt.Error != "":
 		return model.Reply{Waiting: attempt.Transient, Error: attempt.Error}
 	case rollout != nil && rollout.Applied:

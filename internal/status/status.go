@@ -41,6 +41,8 @@ type Status struct {
 	Rejected *model.Rejection `json:"rejected"`
 	// Held is the newest commit, if that is valid but must wait.
 	Held *model.Held `json:"held"`
+	// Trial is the newest commit, while the verdict on it is still to come.
+	Trial *model.Trial `json:"trial,omitzero"`
 	// Rewritten is the commit that came with the latest force-push or rewind.
 	Rewritten *model.Commit `json:"rewritten,omitzero"`
 	// History is what a rollback can return to, the newest first.
@@ -86,6 +88,8 @@ type Service struct {
 	Scheduler string    `json:"scheduler"`
 	Quorum    bool      `json:"quorum"`
 	Backends  []Backend `json:"backends"`
+	// Stopped is when it last served, if it has, and has stopped without anyone saying so.
+	Stopped time.Time `json:"stopped,omitzero"`
 	// Leaving are destinations that the plan no longer has, and whose connections go on.
 	Leaving []model.Leaving `json:"leaving,omitempty"`
 }

@@ -25,6 +25,7 @@ type Summary struct {
 	Applied     *model.Commit    `json:"applied"`
 	Rejected    *model.Rejection `json:"rejected"`
 	Held        *model.Held      `json:"held"`
+	Trial       *model.Trial     `json:"trial,omitzero"`
 	Converged   bool             `json:"converged"`
 	Failures    []string         `json:"failures"`
 
@@ -75,7 +76,7 @@ func (s *Status) Summary() *Summary {
 	}
 	return &Summary{
 		Version: s.Version, Host: s.Host, Build: s.Build, Time: s.Time, DryRun: s.DryRun, Conditions: s.Conditions,
-		LastAttempt: s.LastAttempt, LastSuccess: s.LastSuccess, Applied: s.Applied, Rejected: s.Rejected, Held: s.Held,
+		LastAttempt: s.LastAttempt, LastSuccess: s.LastSuccess, Applied: s.Applied, Rejected: s.Rejected, Held: s.Held, Trial: s.Trial,
 		Converged: s.Converged, Failures: s.Failures, Hold: s.Hold, HandedOver: s.HandedOver, Drains: s.Drains, Routers: s.Routers,
 		Unhealthy: namesOf(unhealthy), NotServing: namesOf(notServing),
 	}

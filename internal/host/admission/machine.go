@@ -32,6 +32,7 @@ type State struct {
 	LastSuccess *time.Time
 	Rejected    *model.Rejection
 	Held        *model.Held
+	Trial       *model.Trial
 	Rewritten   *model.Commit
 	// Warnings are those of the documents in force.
 	Warnings []string
@@ -106,12 +107,12 @@ func (m *Machine) IsBusy() bool { return m.inquiry.isOpen || m.rollback != nil }
 
 func (m *Machine) polled(poll model.Polled) {
 	previous := cmp.Or(m.LastAttempt, &model.Attempt{})
-	m.LastAttempt = &model.Attempt{Time: m.now}
+	m.LastAttempt = &model.Attempt{Time: m.now, Branch: poll.Branch, IsBranchMissing: poll.IsBranchMissing}
 	m.Counters.Polls++
 	m.Counters.Evaluations += uint64(poll.Evaluations)
 	if poll.Err != nil {
 		m.Counters.PollFailures++
-		m.LastAttempt = &model.Attempt{Time: m.now, Error: poll.Err.Error(), Transient: poll.Transient, Failures: previous.Failures + 1}
+		m.LastAttempt = &model.Attempt{Time: m.now, Error: poll.Err.Error(), Transient: poll.Transient, Failures: previous.Failures + 1, Branch: poll.Branch}
 		// The words of a network error change with each local port.
 		if previous.Error != m.LastAttempt.Error && (!previous.Transient || !poll.Transient) {
 			m.out.Log(slog.LevelError, "cannot read the sources; the last good state stays", "error", poll.Err)
@@ -120,6 +121,12 @@ func (m *Machine) polled(poll model.Polled) {
 	}
 	if previous.Error != "" {
 		m.out.Log(slog.LevelInfo, "the sources can be read again", "failures", previous.Failures)
+	}
+	if poll.IsBranchMissing {
+		if m.LastSuccess = new(m.now); !previous.IsBranchMissing {
+			m.out.Log(slog.LevelWarn, "the wave's branch is missing; the last good state stays", "branch", poll.Branch)
+		}
+		return
 	}
 	if poll.Rewritten {
 		m.out.Log(slog.LevelWarn, "the history was rewritten, by a force-push or a rewind", "commit", poll.Candidate.Revision.Name())

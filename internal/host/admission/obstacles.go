@@ -44,7 +44,7 @@ func (m *Machine) obstacleTo(c *model.Candidate) (by, reason string, isKnown boo
 		return model.ByRewind, `it is signed, but older than the applied commit, as if the server replayed it: if that is meant, run "vipsmith resume", or push a new commit`, true
 	}
 	summary, isApproved := m.inquiry.removal, o.Removal != nil && o.Removal.Plan == c.Revision.Plan && o.Removal.Approved
-	if summary == "" || isApproved || m.inquiry.answer.AllowsRemoval {
+	if summary == "" || isApproved || m.isWaveGoingBack(c) || m.inquiry.answer.Allowed.Removal {
 		return "", "", true
 	}
 	o.Removal = &model.Removal{Plan: c.Revision.Plan, Summary: summary}
@@ -87,19 +87,30 @@ func (m *Machine) inquire(c *model.Candidate) {
 	}
 	search, current := model.SearchHistory{ID: q.id, History: c.History}, m.Applied.Current()
 	if q.removal != "" {
-		search.RemovalSince = current
+		search.TrailersSince = current
 	}
-	if len(c.Revision.Signed) > 0 && current != nil {
+	if len(c.Revision.Signed) > 0 && current != nil && !m.isWaveGoingBack(c) {
 		search.Seen = []model.Revision{*current}
 		if q.rollback != nil {
 			// The others were never applied, and may not even be signed.
 			search.Seen = append(search.Seen, q.rollback.From[0])
 		}
 	}
-	if q.isOpen = search.RemovalSince != nil || search.Seen != nil; q.isOpen {
+	if q.isOpen = search.TrailersSince != nil || search.Seen != nil; q.isOpen {
 		m.out.Emit(search)
 	}
 	m.inquiry = q
+}
+
+// isWaveGoingBack lets a failed rollout move a wave's branch back by one step, and no server replay any more.
+func (m *Machine) isWaveGoingBack(c *model.Candidate) bool {
+	history := m.Applied.History
+	for i := len(history) - 1; i > 0 && m.Plan != nil && m.Plan.Wave != ""; i-- {
+		if !slices.Equal(history[i].Commits, history[i-1].Commits) {
+			return slices.Equal(history[i-1].Commits, c.Revision.Commits)
+		}
+	}
+	return false
 }
 
 func (m *Machine) historySearched(answer model.HistorySearched) {
@@ -107,7 +118,7 @@ func (m *Machine) historySearched(answer model.HistorySearched) {
 		return
 	}
 	if answer.Err != nil {
-		m.out.Log(slog.LevelWarn, "cannot look for an Allow-Removal trailer", "error", answer.Err)
+		m.out.Log(slog.LevelWarn, "cannot look for trailers", "error", answer.Err)
 	}
 	m.inquiry.isOpen, m.inquiry.answer = false, answer
 	m.admit()

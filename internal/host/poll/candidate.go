@@ -146,22 +146,21 @@ func (c *Candidate[T]) Rewinds(earlier *model.Revision) bool {
 	return false
 }
 
-// AllowsRemoval reports whether a commit after a revision has the trailer "Allow-Removal: yes".
-func (c *Candidate[T]) AllowsRemoval(since *model.Revision) (allowed bool, err error) {
-	for i := 0; len(since.Commits) == len(c.Snapshots) && i < len(c.Snapshots) && !allowed; i++ {
-		var failure error
-		allowed, failure = c.Snapshots[i].AllowsRemoval(since.Commits[i])
-		err = errors.Join(err, failure)
+// Allowances returns what the trailers of the commits after a revision allow.
+func (c *Candidate[T]) Allowances(since *model.Revision) (all model.Allowances, err error) {
+	for i := 0; len(since.Commits) == len(c.Snapshots) && i < len(c.Snapshots); i++ {
+		allowed, failure := c.Snapshots[i].Allowances(since.Commits[i])
+		all.Removal, all.Outages, err = all.Removal || allowed.Removal, append(all.Outages, allowed.Outages...), errors.Join(err, failure)
 	}
-	return allowed, err
+	return all, err
 }
 
 // Search carries out that effect.
 func Search(search model.SearchHistory) model.HistorySearched {
 	answer := model.HistorySearched{ID: search.ID}
 	answer.Rewinds = slices.ContainsFunc(search.Seen, func(seen model.Revision) bool { return search.History.Rewinds(&seen) })
-	if search.RemovalSince != nil {
-		answer.AllowsRemoval, answer.Err = search.History.AllowsRemoval(search.RemovalSince)
+	if search.TrailersSince != nil {
+		answer.Allowed, answer.Err = search.History.Allowances(search.TrailersSince)
 	}
 	return answer
 }
