@@ -13,6 +13,7 @@ type Orders struct {
 	Rollback   *Rollback `json:"rollback,omitzero"`
 	Removal    *Removal  `json:"removal,omitzero"`
 	Rewind     *Rewind   `json:"rewind,omitzero"`
+	Verdict    *Verdict  `json:"trial,omitzero"`
 	HandedOver bool      `json:"handedOver,omitzero"`
 	Drains     []Drain   `json:"drains,omitempty"`
 }

@@ -37,7 +37,9 @@ func (o *Owned) VIPs() []render.Address { return slices.Concat(o.Addresses, o.Le
 type Records struct {
 	Owned *Owned
 	// Plan is that of the current revision, and nil if there is none.
-	Plan    *Plan
+	Plan *Plan
+	// Proven is the plan to go back to. It is only loaded, and only if Plan is on trial.
+	Proven  *Plan
 	Orders  *Orders
 	Applied *Applied
 	Runtime *Runtime

@@ -24,6 +24,8 @@ type Revision struct {
 	File string `json:"file,omitzero"`
 	// Undone is set once a rollback has gone past it.
 	Undone bool `json:"undone,omitzero"`
+	// Unproven is set until its trial has ended.
+	Unproven bool `json:"unproven,omitzero"`
 }
 
 // Same reports whether two revisions are the same sources with the same plan.
@@ -62,6 +64,25 @@ func (a *Applied) Current() *Revision {
 		return nil
 	}
 	return &a.History[len(a.History)-1]
+}
+
+// Proven returns the latest revision that is not on trial, or nil.
+func (a *Applied) Proven() *Revision {
+	for i := range slices.Backward(a.History) {
+		if !a.History[i].Unproven {
+			return &a.History[i]
+		}
+	}
+	return nil
+}
+
+// WithVerdict returns the record once its trial has ended, either way.
+func (a *Applied) WithVerdict(undone bool) *Applied {
+	history := slices.Clone(a.History)
+	for i := len(history) - 1; i >= 0 && history[i].Unproven; i-- {
+		history[i].Unproven, history[i].Undone = false, undone
+	}
+	return &Applied{History: history}
 }
 
 // What a rollback can reach. Many commits leave one host's plan as it is.

@@ -21,6 +21,8 @@ type Target struct {
 	Check topology.Check
 	// IsTracker keeps its probes apart from those of backends, even identical ones.
 	IsTracker bool
+	// IsTrial does so for a commit that is not in force, and keeps them out of the log.
+	IsTrial bool
 }
 
 // TargetOf returns what a tracker probes.
@@ -38,6 +40,9 @@ func (t Target) Key() CheckKey {
 	encoded := appendField(scratch[:0], 'a', t.ProbedAddress().String())
 	if t.IsTracker {
 		encoded = append(encoded, 'T')
+	}
+	if t.IsTrial {
+		encoded = append(encoded, 'C')
 	}
 	sum := sha256.Sum256(AppendCheck(encoded, &t.Check))
 	return CheckKey(base64.RawURLEncoding.EncodeToString(sum[:16]))

@@ -154,7 +154,7 @@ func (m *Monitor) finish(a attempt, err error) {
 		default:
 		}
 	}
-	if after.State != before.State {
+	if after.State != before.State && !w.isTrial {
 		m.logOf(w).transition(w, before.State, after)
 	}
 	if counts && result.outcome == skipped {

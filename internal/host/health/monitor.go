@@ -53,11 +53,11 @@ type Monitor struct {
 
 // watched is a target's place in a Monitor. It waits in its lane, or is being probed.
 type watched struct {
-	key       model.CheckKey
-	address   netip.AddrPort
-	check     *check
-	share     *share
-	isTracker bool
+	key                model.CheckKey
+	address            netip.AddrPort
+	check              *check
+	share              *share
+	isTracker, isTrial bool
 
 	verdict   verdict
 	since     time.Time
@@ -128,7 +128,7 @@ func (m *Monitor) Watch(add []model.Watch, drop []model.CheckKey) {
 		}
 		m.targets[key] = &watched{
 			key: key, address: want.ProbedAddress(), check: checks.prepare(&want.Check), share: shares[owner],
-			isTracker: want.IsTracker, verdict: verdict{state: want.Initial}, since: now,
+			isTracker: want.IsTracker, isTrial: want.IsTrial, verdict: verdict{state: want.Initial}, since: now,
 		}
 		added = append(added, m.targets[key])
 	}

@@ -49,6 +49,12 @@ func (d *Dir) Load() (*Saved, error) {
 			d.last = s.Plan
 		}
 	}
+	if proven := s.Applied.Proven(); proven != nil && proven != s.Applied.Current() {
+		// Without it, the plan on trial is all that there is.
+		if plan, err := d.readPlan(fileOf(proven)); err == nil {
+			s.Proven = &model.Plan{HostPlan: plan, Hash: proven.Plan}
+		}
+	}
 	for _, err := range failures {
 		// One who only looks may just lack the permission.
 		if errors.Is(err, ErrNewer) || (d.lock == nil && !errors.Is(err, ErrDamaged)) {
