@@ -120,9 +120,15 @@ func open(config Config, options engine.Options, peek, once bool) (_ *agent, err
 	*host.Owned = *saved.Owned
 	host.Owned.Services = nil
 	a.announcers = []announce.Announcer{announce.Static{Host: host}, &announce.VRRP{Host: host, Log: a.log.Logger, PasswordDir: config.PasswordDir, SoleOnly: once}}
+	for _, announcer := range a.announcers {
+		// A plan on trial is about to be reverted, and its VIPs may not have been recorded.
+		if saved.Proven != nil {
+			announcer.Release(context.Background(), model.Release{Plan: saved.Plan.HostPlan})
+		}
+	}
 	a.checks = health.NewMonitor(health.Options{CheckDir: config.CheckDir, TrackDir: config.TrackDir, Logger: a.log.Logger})
 	a.pods = endpoints.New(config.Kubeconfig, saved.Pods.Endpoints, a.log.Logger)
-	options.DryRun, options.Resync, options.MaxRemoval = config.DryRun, config.Resync, *config.MaxRemoval
+	options.DryRun, options.Resync, options.MaxRemoval, options.NoTrial = config.DryRun, config.Resync, *config.MaxRemoval, config.NoTrial
 	a.engine, a.poller = engine.New(options, &saved.Records), newPoller(a)
 	go a.runDisk()
 	return a, nil

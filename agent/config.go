@@ -48,6 +48,8 @@ type Config struct {
 	// MaxRemoval is the percentage of the host's services or destinations that one
 	// commit may remove. Nil means DefaultMaxRemoval.
 	MaxRemoval *int
+	// NoTrial applies each commit untried.
+	NoTrial bool
 
 	// Kubeconfig reaches the cluster whose pods are backends: a file's path, or
 	// "in-cluster". Empty means none.

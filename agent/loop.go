@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/vipsmith/vipsmith/internal/host/probe"
+
 	"github.com/vipsmith/vipsmith/internal/dataplane"
 	"github.com/vipsmith/vipsmith/internal/host/poll"
 	"github.com/vipsmith/vipsmith/internal/model"
@@ -129,6 +131,11 @@ func (a *agent) run(ctx context.Context, effect model.Effect) model.Event {
 		go func() { a.post(ctx, model.Scanned(a.scanner.Read(ctx, model.Read{}))) }()
 	case model.SearchHistory:
 		go func() { a.post(ctx, poll.Search(effect)) }()
+	case model.Survey:
+		surveyor := probe.Surveyor{CheckDir: a.config.CheckDir, PasswordDir: a.config.PasswordDir, Traffic: a.observer.table.Traffic}
+		go func() { a.post(ctx, surveyor.Survey(ctx, effect)) }()
+	case model.ProbeTable:
+		go func() { a.post(ctx, probe.Table(ctx, effect)) }()
 	case model.Save:
 		a.disk <- func() model.Event { return a.dir.Save(effect) }
 	case model.LoadPlan:

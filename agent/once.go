@@ -67,8 +67,9 @@ func (a *agent) settle(ctx context.Context) {
 		a.runUntil(ctx, func() bool { return a.engine.IsSettled() && (!isBusy() || time.Now().After(deadline)) })
 	}
 	serving := a.engine.Serving()
-	waitWhile(a.config.Git.Timeout, serving.AwaitsPods)
 	// Each check has a timeout of its own.
+	waitWhile(48*time.Hour, a.engine.IsOnTrial)
+	waitWhile(a.config.Git.Timeout, serving.AwaitsPods)
 	waitWhile(48*time.Hour, serving.AwaitsChecks)
 	waitWhile(drainPatience, func() bool { return serving.Report().Converged && serving.IsSettling() })
 	waitWhile(routerPatience, func() bool { return serving.Report().Converged && a.isElecting() })

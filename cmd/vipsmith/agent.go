@@ -26,7 +26,7 @@ type agentFlags struct {
 	config               agent.Config
 	sources              sourceFlags
 	once, connectionSync bool
-	sysctls              *string
+	sysctls, trial       *string
 	log                  logFlags
 	bad                  badSettings
 }
@@ -64,6 +64,7 @@ func (f *agentFlags) register(flags *pflag.FlagSet) {
 	durationFlag(flags, &c.Resync, "resync", agent.DefaultResync, 10*time.Millisecond, "time between checks of the kernel for drift")
 	c.MaxRemoval = new(agent.DefaultMaxRemoval)
 	flags.Var(percentage{c.MaxRemoval}, "max-removal", "hold a commit that removes more than this share of the host's services or destinations")
+	f.trial = choiceFlag(flags, "trial", "try each commit before and after it is applied, and keep out one that would stop a service", "on", "off")
 	flags.StringVar(&c.CheckDir, "check-dir", "", "`DIR` of the only programs that exec checks and hooks may run")
 	flags.StringVar(&c.TrackDir, "track-dir", agent.DefaultTrackDir, "`DIR` of the only files that trackers may name")
 	flags.StringVar(&c.PasswordDir, "password-dir", agent.DefaultPasswordDir, "`DIR` of the only files that a pool's passwordFile may name")
@@ -98,6 +99,7 @@ func (f *agentFlags) run(command *cobra.Command) (err error) {
 	}
 	c.Sources, c.Git, c.EvalTimeout, c.EvalMemory = f.sources.specs, f.sources.options, f.sources.limits.Timeout, f.sources.limits.Memory
 	c.ReportSysctls, c.NoConnectionSync = *f.sysctls == "report" || bad.concern("sysctls"), !f.connectionSync || bad.concern("connection-sync")
+	c.NoTrial = *f.trial == "off"
 	c.Poll, c.Output, c.Logger, c.NotifySystemd = hangups, os.Stdout, f.log.logger(), true
 	// moby/ipvs has its own logger, and warns there if a container has no modprobe.
 	logrus.SetOutput(slog.NewLogLogger(c.Logger.Handler(), slog.LevelDebug).Writer())

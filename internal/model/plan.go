@@ -44,6 +44,11 @@ func Changes(before, after []*render.Service) iter.Seq2[*render.Service, *render
 	}
 }
 
+// MayServe is false for a service of which an author has said outright that no backend should.
+func MayServe(service *render.Service) bool {
+	return service.TakesPods() || slices.ContainsFunc(service.Backends, func(b render.Backend) bool { return b.Weight > 0 })
+}
+
 // Header returns a plan without its services.
 func Header(plan *render.HostPlan) render.HostPlan {
 	header := *plan

@@ -60,6 +60,13 @@ type Runtime struct {
 	Health     map[CheckKey]Health `json:"health,omitempty"`
 	Departures []Departure         `json:"departures,omitempty"`
 	Quorums    []Quorum            `json:"quorums,omitempty"`
+	Stops      []Outage            `json:"stops,omitempty"`
+}
+
+// An Outage is a service that served, and has stopped.
+type Outage struct {
+	Frontend render.Frontend `json:"frontend"`
+	Since    time.Time       `json:"since"`
 }
 
 // Quorum is the state of a service that has hysteresis, or is below its quorum.

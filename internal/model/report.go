@@ -104,6 +104,7 @@ type AgentCounters struct {
 	Polls        uint64 `json:"polls"`
 	PollFailures uint64 `json:"pollFailures"`
 	Rejections   uint64 `json:"rejections"`
+	Reverts      uint64 `json:"reverts"`
 	Evaluations  uint64 `json:"evaluations"`
 	Writes       uint64 `json:"writes"`
 	Failures     uint64 `json:"failures"`

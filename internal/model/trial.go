@@ -106,3 +106,15 @@ type Verdict struct {
 	Deaths  int  `json:"deaths,omitzero"`
 	Stopped bool `json:"stopped,omitzero"`
 }
+
+// ServiceStanding is how one frontend of the plan in force stands.
+type ServiceStanding struct {
+	// Service has its pods, and is nil if the plan lacks it.
+	Service *render.Service
+	// Serving are the destinations that get new connections.
+	Serving []render.Destination
+	// Failure says why the host cannot load it.
+	Failure string
+	// AwaitsAnswers says that a check or its pods have yet to answer.
+	AwaitsAnswers bool
+}

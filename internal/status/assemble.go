@@ -28,6 +28,9 @@ func (s *Status) Fill(p *Parts) {
 	s.Failures = append([]string{}, model.Listed(slices.Concat(p.Serving.Failures, model.Faults(p.Routers)))...)
 	s.Converged, s.Drift = p.Serving.Converged && len(s.Failures) == 0, p.Serving.Drift
 	s.Warnings = append([]string{}, slices.Concat(s.Warnings, p.Unsaved, p.Serving.HostWarnings, p.Warnings, p.Serving.PodWarnings)...)
+	if p.Acquittal != "" {
+		s.Warnings = append(s.Warnings, p.Acquittal)
+	}
 	s.Counters = p.Counters
 	s.Counters.Writes, s.Counters.Failures, s.Counters.Drift = p.Serving.Counters.Writes, p.Serving.Counters.Failures, p.Serving.Counters.Drift
 	s.History, s.Services, s.Foreign, s.Routers = []model.Commit{}, []Service{}, []string{}, []Router{}
@@ -79,7 +82,7 @@ func serviceOf(service *serving.Service, health func(model.CheckKey) model.Check
 	}
 	return Service{
 		Name: planned.Name, Pool: planned.Pool, Port: planned.Port, Frontend: planned.Frontend.String(), Scheduler: planned.Scheduler,
-		Quorum: !service.IsBelowQuorum, Backends: backends, Leaving: service.Leaving,
+		Quorum: !service.IsBelowQuorum, Backends: backends, Leaving: service.Leaving, Stopped: service.Stopped,
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 
 // RolloutOf says how far a commit has come. It may search the history, which is slow.
 func RolloutOf(s *engine.Snapshot, commit string) *Rollout {
-	current, newest := s.Applied.Current(), s.Candidate
+	current, newest := s.Applied.Proven(), s.Candidate
 	r := &Rollout{Commit: commit, Exact: current != nil && current.Names(commit), NoGit: newest != nil && !newest.Revision.InGit()}
 	r.Applied = r.Exact
 	// A descendant counts too, unless the source has gone back to the commit itself.
@@ -31,6 +31,8 @@ func JudgeSync(s *Status, rollout *Rollout, newest *model.Candidate) (reply mode
 	switch attempt := s.LastAttempt; {
 	case rollout != nil && rollout.Exact:
 		obstacles = ofKernel
+	case s.Trial != nil && (rollout == nil || !rollout.Applied):
+		return model.Reply{Waiting: true, Error: ErrorOf(s.Conditions, CommitOnTrial).Error()}
 	case attempt == nil:
 		return model.Reply{Waiting: true, Error: "the first poll has not finished"}
 	case attempt.IsBranchMissing:

@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/vipsmith/vipsmith/internal/host/trial"
+
 	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/render"
 )
@@ -17,6 +19,8 @@ type Options struct {
 	MaxRemoval int
 	// Present describes what the host owns, for when the last good plan is lost.
 	Present func() *render.HostPlan
+	// Host is nil if commits are not tried.
+	Host trial.Host
 }
 
 // State is what a Machine has decided. Its parts are replaced, and never changed.
@@ -36,6 +40,10 @@ type State struct {
 	Rewritten   *model.Commit
 	// Warnings are those of the documents in force.
 	Warnings []string
+	// Acquittal says why the plan in force was applied twice.
+	Acquittal string
+	// Allowed are the outages that came with the plan in force.
+	Allowed  model.Allowances
 	Counters model.AgentCounters
 }
 
@@ -49,6 +57,7 @@ type Machine struct {
 	// proposal is the candidate that is admitted, and awaits its saving.
 	proposal *proposal
 	inquiry  inquiry
+	trials
 	// rollback is the revision whose plan is being loaded, and rollbackErr what became of the last.
 	rollback    *model.Revision
 	rollbackErr error
@@ -65,7 +74,12 @@ type proposal struct {
 
 // New returns a machine whose plan in force is the saved one.
 func New(options Options, saved *model.Records) *Machine {
-	return &Machine{options: options, State: State{Plan: saved.Plan, Applied: saved.Applied, Orders: *saved.Orders}}
+	m := &Machine{options: options, State: State{Plan: saved.Plan, Applied: saved.Applied, Orders: *saved.Orders}}
+	m.lab = trial.Lab{Host: options.Host, Out: &m.out}
+	if saved.Proven != nil {
+		m.proven, m.provenAs = saved.Proven, saved.Applied.Proven()
+	}
+	return m
 }
 
 // Stalled is the event that a Save has taken too long. It may still succeed.
@@ -75,7 +89,16 @@ type Stalled struct{ Err error }
 func (m *Machine) Step(now time.Time, event model.Event) []model.Effect {
 	m.now = now
 	switch event := event.(type) {
-	case model.Start, model.Tick:
+	case model.Start:
+		if m.proven != nil && m.options.Host != nil {
+			m.revertAtStart()
+		}
+		m.expireOrders()
+	case model.Stop:
+		m.noteStop()
+	case model.ChecksChanged, model.Surveyed, model.TableProbed:
+		m.noteEvidence(event)
+	case model.Tick:
 		m.expireOrders()
 		m.expireRollback()
 	case model.Polled:
@@ -91,7 +114,7 @@ func (m *Machine) Step(now time.Time, event model.Event) []model.Effect {
 	case model.PlanLoaded:
 		m.planLoaded(event)
 	}
-	return m.out.Take()
+	return m.finish()
 }
 
 // Records returns what should be on disk.
@@ -143,7 +166,13 @@ func (m *Machine) polled(poll model.Polled) {
 
 // admit proposes the candidate, unless something rejects or holds it.
 func (m *Machine) admit() {
-	c := m.Candidate
+	c, earlier := m.Candidate, m.attempt
+	m.attempt = nil
+	defer func() {
+		if m.attempt != earlier {
+			earlier.end()
+		}
+	}()
 	if c == nil || m.rejects(c) {
 		m.proposal = nil
 		return
@@ -155,15 +184,21 @@ func (m *Machine) admit() {
 		m.putInForce(c)
 		return
 	}
-	switch by, reason, isKnown := m.obstacleTo(c); {
+	by, reason, isKnown := m.obstacleTo(c)
+	if isKnown && by == "" {
+		by, reason, isKnown = m.trialObstacle(c, earlier)
+	} else if !isKnown && earlier.isOf(m.Plan, c.Plan) {
+		m.attempt = earlier
+	}
+	switch {
 	case !isKnown:
-		m.proposal = nil
+		m.proposal, m.Held = nil, nil
 	case by != "":
 		m.proposal = nil
 		m.hold(c, by, reason)
 	case m.proposal == nil:
 		revision := c.Revision
-		revision.Time = m.now
+		revision.Time, revision.Unproven = m.now, m.attempt != nil && (m.probation != nil || m.attempt.trial.IsWatching())
 		m.proposal = &proposal{candidate: c, applied: m.Applied.With(revision), after: m.Applied}
 	}
 }
@@ -181,6 +216,10 @@ func (m *Machine) saved(saved model.Saved) {
 	revision := p.applied.Current()
 	changes := m.Plan == nil || m.Plan.Hash != revision.Plan
 	m.out.Log(slog.LevelInfo, "applying a commit", "commit", revision.Name(), "subject", revision.Subject, "changes_this_host", changes)
+	if m.acquittedPlan != revision.Plan {
+		m.Acquittal = ""
+	}
+	m.beginProbation()
 	m.Applied = p.applied
 	m.putInForce(m.Candidate)
 }
@@ -188,6 +227,9 @@ func (m *Machine) saved(saved model.Saved) {
 func (m *Machine) putInForce(c *model.Candidate) {
 	m.Plan, m.InForce, m.Held = c.Plan, c, nil
 	m.Orders.Removal, m.Orders.Rollback, m.Orders.Rewind = nil, nil, nil
+	if m.probation == nil {
+		m.prove()
+	}
 	var lines []string
 	for _, d := range model.Listed(c.Warnings) {
 		lines = append(lines, d.Position.String()+": "+d.Message)
@@ -197,6 +239,9 @@ func (m *Machine) putInForce(c *model.Candidate) {
 
 func (m *Machine) hold(c *model.Candidate, by, reason string) {
 	held := &model.Held{Commit: model.CommitOf(&c.Revision), By: by, Reason: reason}
+	if verdict := m.Orders.Verdict; by == model.ByTrial {
+		held.Service, held.Reverted = verdict.Service, verdict.Reverted
+	}
 	if old := m.Held; old == nil || old.Commit != held.Commit || old.By != by {
 		m.out.Log(slog.LevelWarn, "holding a commit; the last good state stays", "commit", c.Revision.Name(), "reason", reason)
 	}

@@ -5,6 +5,8 @@ import (
 	"log/slog"
 	"slices"
 
+	"github.com/vipsmith/vipsmith/internal/host/trial"
+
 	"github.com/vipsmith/vipsmith/internal/host/guard"
 	"github.com/vipsmith/vipsmith/internal/model"
 )
@@ -17,6 +19,7 @@ type inquiry struct {
 	rollback *model.Rollback
 	// removal describes an excessive one.
 	removal string
+	scope   *trial.Scope
 	isOpen  bool
 	answer  model.HistorySearched
 }
@@ -79,14 +82,14 @@ func (m *Machine) inquire(c *model.Candidate) {
 	if q := m.inquiry; q.revision.Same(&c.Revision) && q.applied == m.Applied && q.rollback == m.Orders.Rollback {
 		return
 	}
-	q := inquiry{id: m.inquiry.id + 1, revision: &c.Revision, applied: m.Applied, rollback: m.Orders.Rollback}
+	q := inquiry{id: m.inquiry.id + 1, revision: &c.Revision, applied: m.Applied, rollback: m.Orders.Rollback, scope: m.scopeOf(c)}
 	if m.Plan != nil {
 		q.removal = guard.ExcessiveRemoval(m.Plan.HostPlan, c.Plan.HostPlan, m.options.MaxRemoval)
 	} else {
 		q.removal = guard.ExcessiveRemoval(m.options.Present(), c.Plan.HostPlan, m.options.MaxRemoval)
 	}
 	search, current := model.SearchHistory{ID: q.id, History: c.History}, m.Applied.Current()
-	if q.removal != "" {
+	if q.removal != "" || !q.scope.IsEmpty() {
 		search.TrailersSince = current
 	}
 	if len(c.Revision.Signed) > 0 && current != nil && !m.isWaveGoingBack(c) {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"strings"
 	"time"
 
@@ -27,13 +26,14 @@ func (m *Machine) Order(now time.Time, request model.Request, reply *model.Reply
 		err = m.beginRollback(request.Commit)
 	case model.CleanupCommand:
 		m.Orders, m.Applied, m.Plan, m.Warnings, m.rollback = model.Orders{}, &model.Applied{}, nil, nil, nil
+		m.probation, m.control = nil, nil
 		// A running agent would put everything back with its next poll.
 		if request.Reason != "" && (m.Candidate == nil || !m.Candidate.UnknownHost) {
 			m.Orders.Hold = &model.Hold{Reason: request.Reason, Since: now}
 		}
 	}
 	m.admit()
-	return m.out.Take(), err
+	return m.finish(), err
 }
 
 func (m *Machine) expireOrders() {
@@ -67,9 +67,13 @@ func (m *Machine) resume(reply *model.Reply) {
 		o.Rewind = &model.Rewind{Commits: o.Rewind.Commits, Approved: true}
 		reply.Sayf("allowed the older commit")
 	}
-	if o.Removal != nil && len(reply.Messages) == 0 {
+	if o.Removal != nil && !o.Removal.Approved && len(reply.Messages) == 0 {
 		o.Removal = &model.Removal{Plan: o.Removal.Plan, Summary: o.Removal.Summary, Approved: true}
 		reply.Sayf("allowed the held commit: %s", o.Removal.Summary)
+	}
+	if v := o.Verdict; v != nil && m.isHeldByTrial(v) && len(reply.Messages) == 0 {
+		o.Verdict, m.control = &model.Verdict{Revision: v.Revision, Approved: true}, nil
+		reply.Sayf("allowed the held commit, against the trial's finding: %s", v.Reason)
 	}
 	if len(reply.Messages) == 0 {
 		reply.Sayf("nothing was held")
@@ -77,6 +81,14 @@ func (m *Machine) resume(reply *model.Reply) {
 	}
 	m.out.Log(slog.LevelInfo, "resuming", "what", strings.Join(reply.Messages, "; "))
 	o.Hold, o.Rollback, o.HandedOver = nil, nil, false
+}
+
+// isHeldByTrial goes by the record alone while no agent has polled.
+func (m *Machine) isHeldByTrial(v *model.Verdict) bool {
+	if m.Candidate == nil {
+		return v.Reverted || (v.Reason != "" && v.Deaths == 0 && !v.Stopped)
+	}
+	return m.Held != nil && m.Held.By == model.ByTrial
 }
 
 func (m *Machine) beginRollback(commit string) error {
@@ -110,7 +122,7 @@ func (m *Machine) planLoaded(loaded model.PlanLoaded) {
 	if m.rollback, m.rollbackErr = nil, loaded.Err; loaded.Err != nil {
 		return
 	}
-	history := slices.Clone(m.Applied.History)
+	history := m.Applied.WithVerdict(false).History
 	for i := len(history) - 1; i >= 0 && (!history[i].Same(target) || !history[i].Time.Equal(target.Time)); i-- {
 		history[i].Undone = true
 	}
@@ -127,7 +139,8 @@ func (m *Machine) planLoaded(loaded model.PlanLoaded) {
 			rollback.From[i].Plan = ""
 		}
 	}
-	target.Plan, target.File, target.Time, target.Undone = loaded.Plan.Hash, "", m.now, false
+	target.Plan, target.File, target.Time, target.Undone, target.Unproven = loaded.Plan.Hash, "", m.now, false, false
+	m.probation, m.control, m.proven = nil, nil, nil
 	m.Orders.Rollback, m.Orders.Removal = rollback, nil
 	m.Applied, m.Plan = (&model.Applied{History: history}).With(*target), loaded.Plan
 	m.out.Log(slog.LevelWarn, "rolling back", "commit", target.Name(), "subject", target.Subject)

@@ -18,6 +18,8 @@ import (
 type Options struct {
 	serving.Options
 	MaxRemoval int
+	// NoTrial applies each commit untried.
+	NoTrial bool
 	// Offline takes orders, and restores nothing.
 	Offline bool
 }
@@ -42,7 +44,15 @@ type Engine struct {
 // New returns an engine that goes on from what an earlier one has saved.
 func New(options Options, saved *model.Records) *Engine {
 	e := &Engine{options: options, serving: serving.New(options.Options, saved), saver: saver{applied: saved.Applied, orders: saved.Orders}}
-	e.admission = admission.New(admission.Options{MaxRemoval: options.MaxRemoval, Present: e.serving.Present}, saved)
+	admitting := admission.Options{MaxRemoval: options.MaxRemoval, Present: e.serving.Present}
+	if !options.NoTrial && !options.DryRun && !options.Offline {
+		admitting.Host = e.serving
+	}
+	if saved.Proven != nil {
+		// The plan on trial may have been written before its services were recorded.
+		e.serving.Own(saved.Plan.HostPlan)
+	}
+	e.admission = admission.New(admitting, saved)
 	return e
 }
 
@@ -59,10 +69,15 @@ func (e *Engine) Step(now time.Time, event model.Event) []model.Effect {
 	if e.saver.stalls(now, &e.out) {
 		e.emit(e.admission.Step(now, admission.Stalled{Err: errStalled}))
 	}
-	e.passOn()
+	if e.passOn(); e.admission.IsTrying() && !e.serving.IsBusy() {
+		e.emit(e.admission.Judge(now))
+		e.passOn()
+	}
 	e.save()
 	if e.IsSettled() {
-		e.lastAttempt, e.lastSuccess = e.admission.LastAttempt, e.admission.LastSuccess
+		if !e.IsOnTrial() {
+			e.lastAttempt, e.lastSuccess = e.admission.LastAttempt, e.admission.LastSuccess
+		}
 		e.answer()
 	}
 	return e.out.Take()
@@ -90,7 +105,7 @@ func (e *Engine) passOn() {
 	var change serving.Change
 	if applied, _ := a.Records(); a.Plan != e.followed && a.Plan != nil && (!e.options.DryRun || applied == a.Applied) {
 		e.announcePlan()
-		change.Plan, e.followed = a.Plan.HostPlan, a.Plan
+		change.Plan, change.Allowed, e.followed = a.Plan.HostPlan, a.Allowed, a.Plan
 	}
 	if !reflect.DeepEqual(e.drains, a.Orders.Drains) || change.Plan != nil {
 		e.drains, change.Drains, change.IsCurrent = a.Orders.Drains, a.Orders.Drains, a.InForce != nil
@@ -117,6 +132,9 @@ func (e *Engine) announcePlan() {
 func (e *Engine) IsSettled() bool {
 	return !e.serving.IsBusy() && !e.admission.IsBusy() && (e.saver.inFlight == nil || e.saver.isStalled)
 }
+
+// IsOnTrial reports whether the verdict on a commit is still to come.
+func (e *Engine) IsOnTrial() bool { return e.admission.Trial != nil }
 
 // IsSaving reports whether a Save is under way.
 func (e *Engine) IsSaving() bool { return e.saver.inFlight != nil }

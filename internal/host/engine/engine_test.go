@@ -123,7 +123,7 @@ func TestVerdictCostsOneServiceAtAnySize(t *testing.T) {
 	})
 	h.site.run(settleTime)
 	for key, p := range h.watches {
-		if p.address == backendAddress(0) {
+		if p.Address.Addr() == backendAddress(0) {
 			effects := h.engine.Step(h.now, model.ChecksChanged{key: {State: model.Down, Answered: true}})
 			if update, is := effects[0].(model.Update); !is || len(effects) != 1 || len(update.Services) != 1 || len(update.Operations) != 1 || update.Resync {
 				t.Errorf("the effects are %+v", effects)

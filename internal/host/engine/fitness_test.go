@@ -52,8 +52,8 @@ func TestAVIPLivesOnAGatewayThatCanServeIt(t *testing.T) {
 		})
 		for _, h := range s.hosts {
 			h.poll()
-			h.finishSlowWork()
 		}
+		s.run(settleTime)
 		var story []string
 		for step := range steps {
 			story = append(story, s.upset())

@@ -46,6 +46,9 @@ type host struct {
 	// isCut says that the host reaches no backend, and failing which of its trackers fail, by name.
 	isCut   bool
 	failing map[string]bool
+	noTrial bool
+	// clients holds the flows of each frontend that has any.
+	clients map[render.Frontend]map[model.Flow]bool
 	// Hosts hear each other only on the same side.
 	side int
 	// onWrite sees each operation that reaches the kernel.
@@ -53,9 +56,8 @@ type host struct {
 }
 
 type probe struct {
-	address netip.Addr
-	tracker string
-	status  model.CheckStatus
+	model.Target
+	status model.CheckStatus
 }
 
 func (s *site) addHost() *host {
@@ -75,7 +77,10 @@ func (h *host) start() {
 			h.t.Fatalf("gw%d has saved a revision without its plan", h.number)
 		}
 	}
-	h.engine = engine.New(engine.Options{Options: serving.Options{Resync: resync}, MaxRemoval: h.maxRemoval}, &saved)
+	if proven := saved.Applied.Proven(); proven != nil && proven != saved.Applied.Current() {
+		saved.Proven = h.plans[proven.Plan]
+	}
+	h.engine = engine.New(engine.Options{Options: serving.Options{Resync: resync}, MaxRemoval: h.maxRemoval, NoTrial: h.noTrial}, &saved)
 	h.vrrp, h.watches = &vrrp.Protocol{}, map[model.CheckKey]*probe{}
 	h.step(model.Start{Held: h.leases})
 	h.leases = nil
@@ -135,7 +140,7 @@ func (h *host) run(effect model.Effect) model.Event {
 		return model.Announced{Routers: h.vrrp.Status()}
 	case model.WatchChecks:
 		for _, watch := range effect.Add {
-			h.watches[watch.Key()] = &probe{watch.Address.Addr(), watch.Check.Name, model.CheckStatus{State: watch.Initial}}
+			h.watches[watch.Key()] = &probe{watch.Target, model.CheckStatus{State: watch.Initial}}
 		}
 		for _, key := range effect.Drop {
 			delete(h.watches, key)
@@ -145,6 +150,10 @@ func (h *host) run(effect model.Effect) model.Event {
 	case model.Scan:
 		// The reading is old by the time that it arrives.
 		h.slow = append(h.slow, model.Scanned(h.read(model.Read{})))
+	case model.Survey:
+		h.slow = append(h.slow, h.survey(effect))
+	case model.ProbeTable:
+		h.slow = append(h.slow, h.probeTable(effect))
 	case model.Save, model.LoadPlan, model.SearchHistory:
 		h.slow = append(h.slow, effect)
 	}
@@ -152,13 +161,19 @@ func (h *host) run(effect model.Effect) model.Event {
 }
 
 func (h *host) finishSlowWork() {
-	for i := 0; i < len(h.slow); i++ {
+	for h.finishOne() {
+	}
+}
+
+// finishOne reports whether any slow work could end.
+func (h *host) finishOne() bool {
+	for i := range h.slow {
 		var result model.Event
 		switch effect := h.slow[i].(type) {
-		case model.Scanned:
+		case model.Scanned, model.Surveyed, model.TableProbed:
 			result = effect
 		case model.SearchHistory:
-			result = model.HistorySearched{ID: effect.ID}
+			result = model.HistorySearched{ID: effect.ID, Allowed: h.commits[len(h.commits)-1].allows}
 		case model.LoadPlan:
 			if !h.diskHangs {
 				result = model.PlanLoaded{Plan: h.plans[effect.Revision.Plan]}
@@ -175,9 +190,10 @@ func (h *host) finishSlowWork() {
 		if result != nil {
 			h.slow = slices.Delete(h.slow, i, i+1)
 			h.step(result)
-			i--
+			return true
 		}
 	}
+	return false
 }
 
 const allFiles = 5
@@ -258,7 +274,7 @@ func (h *host) probe() {
 	}
 	for key, p := range h.watches {
 		status := model.CheckStatus{State: model.Up, Answered: true}
-		if h.seenDown[p.address] || h.failing[p.tracker] {
+		if h.seenDown[p.Address.Addr()] || h.failing[p.Check.Name] || p.Check.Path == typo || p.ProbedAddress().Port() == closedPort {
 			status.State = model.Down
 		}
 		if p.status != status {

@@ -18,10 +18,12 @@ type waiter struct {
 	reply *model.Reply
 	// finish completes the reply.
 	finish func() error
+	// awaitsTrial says that it also waits for the verdict on a commit.
+	awaitsTrial bool
 }
 
 func (e *Engine) order(order model.Order) {
-	w := waiter{id: order.ID, reply: &model.Reply{}, finish: e.saver.unsavedErr}
+	w := waiter{id: order.ID, reply: &model.Reply{}, finish: e.saver.unsavedErr, awaitsTrial: order.Command == model.SyncCommand || order.Command == model.ResumeCommand}
 	if err := e.carryOut(order, &w); err != nil {
 		e.out.Emit(model.Answer{ID: order.ID, Reply: model.Reply{Error: err.Error()}})
 	} else {
@@ -30,13 +32,16 @@ func (e *Engine) order(order model.Order) {
 }
 
 func (e *Engine) answer() {
-	for _, w := range e.waiting {
+	e.waiting = slices.DeleteFunc(e.waiting, func(w waiter) bool {
+		if w.awaitsTrial && e.IsOnTrial() {
+			return false
+		}
 		if err := w.finish(); err != nil {
 			w.reply.Error = err.Error()
 		}
 		e.out.Emit(model.Answer{ID: w.id, Reply: *w.reply})
-	}
-	e.waiting = nil
+		return true
+	})
 }
 
 func (e *Engine) carryOut(order model.Order, w *waiter) (err error) {

@@ -241,7 +241,12 @@ func (s *simulation) mend() {
 		h.order(model.Request{Command: model.ResumeCommand})
 		h.poll()
 	}
-	s.run(2 * settleTime)
+	s.run(settleTime)
+	// The commits may have swapped the backends that pass for some that fail.
+	for _, h := range s.hosts {
+		h.order(model.Request{Command: model.ResumeCommand})
+	}
+	s.run(settleTime)
 	clear(s.rolledBack)
 	for _, h := range s.hosts {
 		snapshot := h.engine.Snapshot()

@@ -25,14 +25,16 @@ const (
 
 // A site is some gateways with their repository, their backends and a clock.
 type site struct {
-	t          *testing.T
-	random     *rand.Rand
-	now        time.Time
-	hosts      []*host
-	commits    []commit
-	down       map[netip.Addr]bool
-	loss       float64
-	maxRemoval int
+	t       *testing.T
+	random  *rand.Rand
+	now     time.Time
+	hosts   []*host
+	commits []commit
+	down    map[netip.Addr]bool
+	// unreachable backends pass their checks, and answer nothing that comes through a table.
+	unreachable map[netip.Addr]bool
+	loss        float64
+	maxRemoval  int
 }
 
 // A commit holds the weights of each service's backends, both by number.
@@ -42,11 +44,14 @@ type commit struct {
 	isInvalid bool
 	// edit, if set, changes each router.
 	edit func(*render.Router)
+	// changes hold, for some services, what else differs.
+	changes map[int]func(*render.Service)
+	allows  model.Allowances
 }
 
 // newSite returns gateways that serve four services of two backends.
 func newSite(t *testing.T, seed uint64, gateways, maxRemoval int) *site {
-	s := &site{t: t, random: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1e9, 0), down: map[netip.Addr]bool{}, maxRemoval: maxRemoval}
+	s := &site{t: t, random: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1e9, 0), down: map[netip.Addr]bool{}, unreachable: map[netip.Addr]bool{}, maxRemoval: maxRemoval}
 	s.push(func(c *commit) {
 		for service := range 4 {
 			c.services[service] = map[int]uint32{service: 1, service + 1: 1}
@@ -64,9 +69,9 @@ func newSite(t *testing.T, seed uint64, gateways, maxRemoval int) *site {
 }
 
 func (s *site) push(edit func(*commit)) {
-	next := commit{hash: fmt.Sprintf("%040x", len(s.commits)+1), services: map[int]map[int]uint32{}}
+	next := commit{hash: fmt.Sprintf("%040x", len(s.commits)+1), services: map[int]map[int]uint32{}, changes: map[int]func(*render.Service){}}
 	if len(s.commits) > 0 {
-		next.edit = s.commits[len(s.commits)-1].edit
+		next.edit, next.changes = s.commits[len(s.commits)-1].edit, maps.Clone(s.commits[len(s.commits)-1].changes)
 		for service, backends := range s.commits[len(s.commits)-1].services {
 			next.services[service] = maps.Clone(backends)
 		}
@@ -160,6 +165,9 @@ func (c commit) planOf(gateway, gateways int) *render.HostPlan {
 			service.Backends = append(service.Backends, render.Backend{
 				Name: fmt.Sprint("b", backend), Address: netip.AddrPortFrom(backendAddress(backend), 80), Method: topology.MethodNAT, Weight: c.services[number][backend],
 			})
+		}
+		if change := c.changes[number]; change != nil {
+			change(service)
 		}
 		router := &plan.Routers[number%vips]
 		plan.Services, router.Services = append(plan.Services, service), append(router.Services, service.Name)

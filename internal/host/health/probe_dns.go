@@ -11,18 +11,33 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/vipsmith/vipsmith/topology"
+
 	"github.com/miekg/dns"
 )
 
-func probeDNS(ctx context.Context, address netip.AddrPort, c *check) error {
-	name, recordType := dns.Fqdn(c.Query), dns.TypeA
+// Datagram returns what a "dns" or "udp" check sends.
+func Datagram(c *topology.Check) []byte {
+	if c.Type != "dns" {
+		return []byte(c.Send)
+	}
+	packed, _ := questionFor(c.Query).Pack() // its check reports a bad name
+	return packed
+}
+
+func questionFor(query string) *dns.Msg {
+	name, recordType := dns.Fqdn(query), dns.TypeA
 	if name == "." {
 		recordType = dns.TypeSOA
 	}
-	if _, ok := dns.IsDomainName(name); !ok {
+	return new(dns.Msg).SetQuestion(name, recordType)
+}
+
+func probeDNS(ctx context.Context, address netip.AddrPort, c *check) error {
+	if _, ok := dns.IsDomainName(dns.Fqdn(c.Query)); !ok {
 		return fmt.Errorf("query %q is not a domain name", c.Query)
 	}
-	question := new(dns.Msg).SetQuestion(name, recordType)
+	question := questionFor(c.Query)
 	reply, err := askDNS(ctx, "udp", address, question, c)
 	if err == nil && reply.Truncated && c.expect != nil {
 		reply, err = askDNS(ctx, "tcp", address, question, c)

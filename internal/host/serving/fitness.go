@@ -99,6 +99,7 @@ func (v *election) unfitness() string {
 func (m *Machine) rate(e *entry) {
 	before := e.fitness
 	e.fitness = m.fitnessOf(e)
+	m.noteStop(e, before)
 	if v := e.election; v != nil && e.fitness != before {
 		v.counts[before]--
 		v.counts[e.fitness]++

@@ -119,7 +119,7 @@ func (m *Machine) learn(frontends []render.Frontend, table render.Table, outdate
 }
 
 func (m *Machine) forgetIfUnused(e *entry) {
-	if e.table == nil && !e.isOwned && !m.dirty[e] && !m.departing[e] && !m.withQuorum[e] {
+	if e.table == nil && !e.isOwned && !m.dirty[e] && !m.departing[e] && !m.withQuorum[e] && !m.stopped[e] {
 		delete(m.entries, e.frontend)
 	}
 }

@@ -34,7 +34,7 @@ type Machine struct {
 	// dirty entries await a decision.
 	dirty entrySet
 	// departing, failing, warning and withQuorum index the entries that have such state.
-	departing, failing, warning, withQuorum entrySet
+	departing, failing, warning, withQuorum, stopped entrySet
 
 	checks checks
 	pods   map[string]*podSet
@@ -64,8 +64,12 @@ type entry struct {
 	quorum             *bool
 	failures, warnings []string
 	// election is that of its VIP, or nil. fitness is as of the last write.
-	election        *election
-	fitness         model.Fitness
+	election *election
+	fitness  model.Fitness
+	// stopped is when it last served, unless it does, never has, or is not meant to.
+	stopped time.Time
+	// mayStopUntil follows a commit that allows its outage.
+	mayStopUntil    time.Time
 	isRead, isOwned bool
 	// isStale says that service must be made anew.
 	isStale bool
@@ -93,7 +97,7 @@ func (s entrySet) sorted() []*entry {
 func New(options Options, saved *model.Records) *Machine {
 	m := &Machine{
 		options: options, entries: make(map[render.Frontend]*entry, len(saved.Owned.Services)),
-		dirty: entrySet{}, departing: entrySet{}, failing: entrySet{}, warning: entrySet{}, withQuorum: entrySet{},
+		dirty: entrySet{}, departing: entrySet{}, failing: entrySet{}, warning: entrySet{}, withQuorum: entrySet{}, stopped: entrySet{},
 		checks: checks{byKey: map[model.CheckKey]*check{}, saved: saved.Runtime.Health, down: map[model.CheckKey]model.Health{}},
 		pods:   map[string]*podSet{}, ownership: ownership{host: *saved.Owned, savedForwarding: saved.Owned.Forwarding},
 	}
@@ -111,6 +115,10 @@ func New(options Options, saved *model.Records) *Machine {
 	for _, quorum := range saved.Runtime.Quorums {
 		e := m.entry(quorum.Frontend)
 		e.quorum, m.withQuorum[e] = &quorum.Reached, true
+	}
+	for _, stop := range saved.Runtime.Stops {
+		e := m.entry(stop.Frontend)
+		e.stopped, m.stopped[e] = stop.Since, true
 	}
 	for key, ready := range saved.Pods.Endpoints {
 		m.pods[key] = &podSet{ready: ready, users: entrySet{}}
@@ -136,6 +144,7 @@ type (
 		Drains []model.Drain
 		// IsCurrent says that this release has compiled the plan.
 		IsCurrent bool
+		Allowed   model.Allowances
 	}
 	// Cleanup removes all that is owned or that a plan names, but for what is to be kept.
 	Cleanup model.Release
@@ -152,6 +161,7 @@ func (m *Machine) Step(now time.Time, event model.Event) []model.Effect {
 		m.tick(event)
 	case Change:
 		if event.Plan != nil {
+			m.allowOutages(event.Plan, event.Allowed)
 			m.follow(event.Plan)
 		}
 		if m.setDrains(event.Drains); event.IsCurrent {
@@ -198,7 +208,7 @@ func (m *Machine) follow(plan *render.HostPlan) {
 		e.planned, e.isStale, m.dirty[e] = now, true, true
 	}
 	if m.plan == nil {
-		m.touch(func(e *entry) bool { return e.isOwned || m.departing[e] || m.withQuorum[e] })
+		m.touch(func(e *entry) bool { return e.isOwned || m.departing[e] || m.withQuorum[e] || m.stopped[e] })
 	} else if !slices.Equal(previous.Routes, plan.Routes) {
 		for _, pods := range m.pods {
 			m.rejoinPods(pods)

@@ -55,9 +55,7 @@ func (m *Machine) endUpgrade() {
 
 func (m *Machine) cleanup(cleanup Cleanup) {
 	// The record may have been lost, and a start would adopt these too.
-	for _, service := range cmp.Or(cleanup.Plan, &render.HostPlan{}).Services {
-		m.own(m.entry(service.Frontend), true)
-	}
+	m.Own(cmp.Or(cleanup.Plan, &render.HostPlan{}))
 	m.follow(&render.HostPlan{})
 	m.endUpgrade()
 	m.report.Cleaned, m.report.CleanupWarnings = nil, nil
@@ -77,6 +75,13 @@ func (m *Machine) cleanup(cleanup Cleanup) {
 		return e.isOwned
 	})
 	m.kernel.cleanup, m.kernel.resync, m.report.isCleaning = true, true, true
+}
+
+// Own adopts a plan's services, so that a plan which lacks them deletes them.
+func (m *Machine) Own(plan *render.HostPlan) {
+	for _, service := range plan.Services {
+		m.own(m.entry(service.Frontend), true)
+	}
 }
 
 // Owned returns the record of what may be deleted.
@@ -122,6 +127,9 @@ func (m *Machine) Runtime() *model.Runtime {
 	}
 	for _, e := range m.withQuorum.sorted() {
 		runtime.Quorums = append(runtime.Quorums, model.Quorum{Frontend: e.frontend, Reached: *e.quorum})
+	}
+	for _, e := range m.stopped.sorted() {
+		runtime.Stops = append(runtime.Stops, model.Outage{Frontend: e.frontend, Since: e.stopped})
 	}
 	return runtime
 }

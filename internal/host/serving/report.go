@@ -137,6 +137,7 @@ type Service struct {
 	model.ServiceState
 	IsForeign, IsBelowQuorum bool
 	Leaving                  []model.Leaving
+	Stopped                  time.Time
 	checks                   []*check
 }
 
@@ -154,7 +155,7 @@ func (m *Machine) Services() []Service {
 	for _, e := range m.entries {
 		s := Service{
 			ServiceState: model.ServiceState{Frontend: e.frontend, Planned: e.service, Table: e.table}, checks: e.checks,
-			IsForeign: !e.isOwned && e.table != nil, IsBelowQuorum: e.quorum != nil && !*e.quorum,
+			IsForeign: !e.isOwned && e.table != nil, IsBelowQuorum: e.quorum != nil && !*e.quorum, Stopped: e.stopped,
 		}
 		for _, d := range e.departures {
 			if d.Removed && !d.Done {

@@ -58,7 +58,7 @@ func Compare(before, after *render.HostPlan) *Scope {
 }
 
 func (s *Scope) addService(before, after *render.Service) {
-	if !mayServe(after) {
+	if !model.MayServe(after) {
 		return
 	}
 	change := &serviceChange{before: before, after: after}
@@ -94,7 +94,7 @@ func (s *Scope) addRouted(before, after *render.HostPlan) {
 		case !hostRoutesDiffer && !service.TakesPods():
 		case known[service] != nil:
 			known[service].isRerouted = true
-		case old[service.Frontend] != nil && mayServe(service):
+		case old[service.Frontend] != nil && model.MayServe(service):
 			s.services = append(s.services, &serviceChange{before: old[service.Frontend], after: service, isRerouted: true})
 		}
 	}
@@ -105,11 +105,6 @@ func hostRoutesOf(plan *render.HostPlan) (all topology.Attachments) {
 		all.HostRoutes, all.HostRules = append(all.HostRoutes, g.HostRoutes...), append(all.HostRules, g.HostRules...)
 	}
 	return all
-}
-
-// mayServe is false where an author has said outright that nothing should.
-func mayServe(service *render.Service) bool {
-	return service.TakesPods() || slices.ContainsFunc(service.Backends, func(b render.Backend) bool { return b.Weight > 0 })
 }
 
 func hasOtherPods(before, after *render.Service) bool {
@@ -146,7 +141,7 @@ func byAddress(service *render.Service) map[netip.AddrPort][]int {
 // asksAlike reports whether what passes one check passes the next, however often each is made.
 func asksAlike(before, after *topology.Check) bool {
 	if before == nil || after == nil || before == after {
-		return after == nil || before == after
+		return before == after
 	}
 	was, now := paced(*before, 0), paced(*after, 0)
 	now.Timeout = min(was.Timeout, now.Timeout)
