@@ -145,7 +145,9 @@ func (g *gateway) await(what string, holds func(*status.Status) bool) (s *status
 
 func (g *gateway) awaitCommit(commit string) {
 	g.t.Helper()
-	g.await("commit "+commit, func(s *status.Status) bool { return s.Applied != nil && s.Applied.Commit == commit && s.Converged })
+	g.await("commit "+commit, func(s *status.Status) bool {
+		return s.Applied != nil && s.Applied.Commit == commit && s.Converged && s.Trial == nil
+	})
 }
 
 func (g *gateway) awaitLog(words ...string) {

@@ -94,7 +94,7 @@ func (s scrape) sync(status *Status) {
 	}
 	s.flag("source_unreachable", "Whether the latest poll could not read the sources.", counts[SourceUnreadable] > 0)
 	s.flag("commit_rejected", "Whether the newest commit is invalid, untrusted, or not for this host.", counts[CommitRejected] > 0)
-	for _, by := range []string{model.ByHold, model.ByRollback, model.ByRewind, model.ByGuard, model.ByDisk} {
+	for _, by := range []string{model.ByHold, model.ByRollback, model.ByRewind, model.ByGuard, model.ByTrial, model.ByDisk} {
 		s.flag("commit_held", "Whether the newest commit is valid but held, by cause.", status.Held != nil && status.Held.By == by, "by", by)
 	}
 	if status.Applied != nil {
@@ -112,6 +112,7 @@ func (s scrape) sync(status *Status) {
 	s.counter("polls", "Polls of the sources.", status.Counters.Polls)
 	s.counter("poll_failures", "Polls that could not read the sources.", status.Counters.PollFailures)
 	s.counter("rejections", "Commits that were rejected.", status.Counters.Rejections)
+	s.counter("reverts", "Commits that were undone, since they failed their trial or the agent ended during it.", status.Counters.Reverts)
 	s.counter("evaluations", "Directories that CUE evaluated.", status.Counters.Evaluations)
 	s.counter("kernel_writes", "Changes made to the kernel.", status.Counters.Writes)
 	s.counter("kernel_failures", "Changes that could not be made.", status.Counters.Failures)

@@ -147,6 +147,14 @@ groups:
           summary: The {{ $labels.by }} keeps the newest commit off {{ $labels.instance }}
           description: If the removal or the rewind is meant, run "vipsmith resume" there; otherwise revert it. For the disk, make room in the state directory.
 
+      - alert: VipsmithCommitFailedTrial
+        expr: vipsmith_commit_held{by="trial"} == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: The newest commit would stop a service on {{ $labels.instance }}, which keeps it out
+          description: The last good state serves. Run "vipsmith status" there for the service and the evidence, and push a fix or a revert.
+
       - alert: VipsmithCommitsDiffer
         expr: |
           count by (job) (group by (job, commit) (

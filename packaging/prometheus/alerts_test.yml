@@ -216,11 +216,13 @@ tests:
       - {series: 'vipsmith_applied_timestamp_seconds{job="vipsmith-lab", instance="c", commit="new"}', values: 1x25}
       - {series: 'vipsmith_applied_timestamp_seconds{job="vipsmith-lab", instance="d", commit="old"}', values: 1x25}
       - {series: 'vipsmith_commit_held{job="vipsmith-lab", instance="d", by="hold"}', values: 1x25}
+      - {series: 'vipsmith_commit_held{job="vipsmith-edge", instance="e", by="trial"}', values: 1x25}
     promql_expr_test:
       - expr: *firing
         eval_time: 25m
         exp_samples:
           - {labels: '{alertname="VipsmithCommitHeld", instance="b"}', value: 1}
+          - {labels: '{alertname="VipsmithCommitFailedTrial", instance="e"}', value: 1}
           - {labels: '{alertname="VipsmithCommitsDiffer"}', value: 1}
 
   - name: the kernel or a cluster differs from the plan

@@ -39,7 +39,7 @@ type Probation struct {
 // there is one, since the plan in force may be broken already. It is nil if there is nothing to watch.
 func (t *Trial) Probation(earlier *Probation, allowed model.Allowances) *Probation {
 	p, faults := &Probation{lab: t.lab}, t.lab.VIPFaults(true)
-	inherited := map[render.Frontend]bool{}
+	inherited := map[render.Frontend]*watch{}
 	if earlier != nil && !allowed.Outage("yes") {
 		moved := map[render.Frontend]*render.Service{}
 		for _, change := range t.scope.services {
@@ -48,13 +48,15 @@ func (t *Trial) Probation(earlier *Probation, allowed model.Allowances) *Probati
 		for _, w := range earlier.watches {
 			if to := cmp.Or(moved[w.to.Frontend], find(t.plan.HostPlan, w.to.Frontend)); to != nil && model.MayServe(to) && !allowed.Outage(to.Name) {
 				w.retarget(to)
-				p.watches, inherited[to.Frontend] = append(p.watches, w), true
+				p.watches, inherited[to.Frontend] = append(p.watches, w), w
 			}
 		}
 		p.vips = earlier.vips
 	}
 	for _, w := range t.watches {
-		if !inherited[w.to.Frontend] {
+		if old := inherited[w.to.Frontend]; old != nil {
+			old.hasOtherRoutes = old.hasOtherRoutes || w.hasOtherRoutes
+		} else {
 			p.watches = append(p.watches, w)
 		}
 	}
@@ -138,6 +140,8 @@ func (p *Probation) prepare(now time.Time, w *watch) (hasPassed bool) {
 	case standing.AwaitsAnswers && now.Sub(p.since) < maxProbation:
 	case len(standing.Service.Backends) == 0 && hasOtherPods(w.from, w.to):
 		p.blame(w, "was left with no backends: "+render.EndpointsKey(*w.to.Kubernetes)+" has no ready endpoints for it")
+	case len(standing.Serving) == 0 && w.hasOtherRoutes && !w.isControl:
+		p.blame(w, "lost its backends when the host's routes changed")
 	// Backends that passed their trial and fail now are an outage.
 	case len(standing.Serving) == 0, !w.isProbed, !isProbed(w.to):
 		return true

@@ -25,6 +25,8 @@ type serviceChange struct {
 	before, after *render.Service
 	// hasNewProbes says that its backends are probed beforehand, and isRerouted that it is watched afterwards.
 	hasNewProbes, isRerouted bool
+	// hasOtherRoutes says that the host itself may lose its way to the backends.
+	hasOtherRoutes bool
 }
 
 // Compare costs work for the services that differ, and for the routers only if something else does.
@@ -93,9 +95,9 @@ func (s *Scope) addRouted(before, after *render.HostPlan) {
 		switch {
 		case !hostRoutesDiffer && !service.TakesPods():
 		case known[service] != nil:
-			known[service].isRerouted = true
+			known[service].isRerouted, known[service].hasOtherRoutes = true, hostRoutesDiffer
 		case old[service.Frontend] != nil && model.MayServe(service):
-			s.services = append(s.services, &serviceChange{before: old[service.Frontend], after: service, isRerouted: true})
+			s.services = append(s.services, &serviceChange{before: old[service.Frontend], after: service, isRerouted: true, hasOtherRoutes: hostRoutesDiffer})
 		}
 	}
 }

@@ -41,6 +41,8 @@ type watch struct {
 	strikes int
 	// isControl says that the other plan has failed.
 	isControl bool
+	// hasOtherRoutes makes an outage no excuse, since a host route can cause one.
+	hasOtherRoutes bool
 }
 
 // watchesFor spreads the probes over a large commit. The other services are judged by whether they load.
@@ -51,7 +53,7 @@ func (l *Lab) watchesFor(scope *Scope) (watches []*watch) {
 		if !change.isRerouted || len(standing.Serving) == 0 || standing.Failure != "" {
 			continue
 		}
-		w := &watch{from: change.before, to: change.after}
+		w := &watch{from: change.before, to: change.after, hasOtherRoutes: change.hasOtherRoutes}
 		if watches = append(watches, w); isProbed(change.before) && isProbed(change.after) {
 			w.probe, askable = probeOf(standing), append(askable, w)
 		}
@@ -112,7 +114,8 @@ func (w *watch) hasClients() bool {
 
 // judge takes one round. Clients know best, so their answers outweigh the probes.
 func (w *watch) judge(now time.Time, elapsed time.Duration, reading model.Reading) (Result, string) {
-	hasChanges := len(w.changed) > 0
+	hasChanges := len(w.changed) > 0 && !w.hasOtherRoutes
+	reading.IsOutage = reading.IsOutage && !w.hasOtherRoutes
 	stuck, at := w.noteFlows(now, reading)
 	awaited := slices.ContainsFunc(w.probe.Destinations, func(d render.Destination) bool { return w.changed[d.Address] })
 	// A service that lost some before need only answer at all.
@@ -132,7 +135,9 @@ func (w *watch) judge(now time.Time, elapsed time.Duration, reading model.Readin
 		return Failed, fmt.Sprintf("answered %d of %d probes through this host's table, and %d of %d before: %s",
 			reading.Answered, reading.Asked, w.baseline.Answered, w.baseline.Asked, reading.Failure)
 	}
-	if w.strikes = 0; awaited && w.hasClients() && (elapsed < clientTime || len(w.waiting) > 0) {
+	w.strikes = 0
+	// Host routes follow a moment after the plan.
+	if (w.hasOtherRoutes && elapsed < time.Second) || (awaited && w.hasClients() && (elapsed < clientTime || len(w.waiting) > 0)) {
 		return Undecided, ""
 	}
 	return Passed, ""

@@ -1,0 +1,21 @@
+//go:build bench && kernel && linux
+
+package bench
+
+import (
+	"testing"
+
+	"github.com/vipsmith/vipsmith/internal/testkit/harm"
+)
+
+// BenchmarkTrial pushes each harmful commit under steady traffic.
+func BenchmarkTrial(b *testing.B) {
+	site := harm.NewSite(b, vipsmithBinary(b))
+	for _, h := range harm.Catalogue {
+		o, verdict := site.Try(h), "held"
+		if h.IsReverted {
+			verdict = "reverted"
+		}
+		report("%s: %s, verdict after %.1f s, %d of %d requests lost", h.Field, verdict, o.Verdict.Seconds(), o.Lost, o.Requests)
+	}
+}
