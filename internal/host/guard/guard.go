@@ -3,6 +3,7 @@
 package guard
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 
@@ -10,7 +11,7 @@ import (
 	"github.com/vipsmith/vipsmith/render"
 )
 
-// The removal of this many is never held, whatever share of the host it is.
+// The removal of this many is not held for its share of the host.
 const fewRemovals = 3
 
 type tally struct {
@@ -18,20 +19,19 @@ type tally struct {
 	removed, total int
 }
 
-// ExcessiveRemoval describes the step from one plan to the next if that removes more
-// than a percentage, and is otherwise empty. A floating address counts as a service.
+// ExcessiveRemoval describes the step from one plan to the next if that removes more than a
+// percentage of the host or of one service, and is otherwise empty. A floating address counts as a service.
 func ExcessiveRemoval(before, after *render.HostPlan, percent int) string {
-	services, destinations, vips := tally{name: "services", total: len(before.Services)}, tally{name: "destinations"}, tally{name: "VIPs"}
-	for then, now := range model.Changes(before.Services, after.Services) {
-		if now == nil {
-			services.removed++
-			now = &render.Service{}
-		}
-		if then != nil {
-			destinations.removed += countMissing(then.Backends, now.Backends)
-		}
+	if percent >= 100 {
+		return ""
 	}
-	if max(services.removed, destinations.removed) <= fewRemovals && model.SameHeader(before, after) {
+	s := compareServices(before.Services, after.Services, percent)
+	return cmp.Or(s.ofHost(before, after), s.ofServices())
+}
+
+func (s *step) ofHost(before, after *render.HostPlan) string {
+	services, destinations, vips := tally{"services", s.gone, len(before.Services)}, tally{"destinations", s.lost, 0}, tally{name: "VIPs"}
+	if max(s.gone, s.lost) <= fewRemovals && s.gone < services.total && model.SameHeader(before, after) {
 		return ""
 	}
 	balanced, kept := map[netip.Addr]bool{}, model.IPs(after.Announced())
@@ -46,9 +46,13 @@ func ExcessiveRemoval(before, after *render.HostPlan, percent int) string {
 		}
 	}
 	for _, t := range []tally{services, destinations, vips} {
-		if t.removed > fewRemovals && t.removed*100 > percent*t.total {
-			return fmt.Sprintf("it would remove %d of this host's %d %s, which is more than %d%%", t.removed, t.total, t.name, percent)
+		if t.removed > fewRemovals && t.removed*100 > s.percent*t.total {
+			return fmt.Sprintf("it would remove %d of this host's %d %s, which is more than %d%%", t.removed, t.total, t.name, s.percent)
 		}
+	}
+	isReplaced := len(after.Services) > 0 || len(kept) > vips.total-vips.removed
+	if services.total > 0 && services.removed == services.total && !isReplaced {
+		return "it would remove every service of this host"
 	}
 	return ""
 }
@@ -58,18 +62,4 @@ func (t *tally) count(stays bool) {
 	if !stays {
 		t.removed++
 	}
-}
-
-// countMissing counts the distinct destinations of some backends that others lack. Both are sorted.
-func countMissing(backends, kept []render.Backend) (missing int) {
-	for i := range backends {
-		address := backends[i].Destination()
-		for len(kept) > 0 && kept[0].Destination().Compare(address) < 0 {
-			kept = kept[1:]
-		}
-		if (i == 0 || backends[i-1].Destination() != address) && (len(kept) == 0 || kept[0].Destination() != address) {
-			missing++
-		}
-	}
-	return missing
 }
