@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
-
-	"github.com/vipsmith/vipsmith/internal/model"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -15,7 +15,9 @@ import (
 	"github.com/vipsmith/vipsmith/alloc"
 	"github.com/vipsmith/vipsmith/internal/cli/review"
 	"github.com/vipsmith/vipsmith/internal/compile"
+	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/internal/source"
+	"github.com/vipsmith/vipsmith/internal/text/prose"
 )
 
 type planFlags struct {
@@ -23,6 +25,7 @@ type planFlags struct {
 	base          string
 	maxRemoval    int
 	exitCode      bool
+	failOn        []string
 	format, color *string
 }
 
@@ -34,12 +37,20 @@ func newPlanCommand() *cobra.Command {
 		Long: `Show what a change does to each host and cluster.
 
 Risks come first: a service left with no backend, a VIP that moves or changes its
-VRID, a removal that the agents will hold, a gateway that leaves the topology.`,
-		Example: "  vipsmith plan --base HEAD\n  vipsmith plan --base origin/main --format markdown",
+VRID, a removal that the agents will hold, a gateway that leaves the topology. Then
+come changed ports, methods, checks, interfaces, trackers and VRRP settings, and
+new VIPs, each with whether the agents' trial covers it.`,
+		Example: "  vipsmith plan --base HEAD\n  vipsmith plan --base origin/main --format markdown --fail-on held-removal,no-backend",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if f.base == "" {
 				return usageErrorf("give --base a branch, a tag or a commit: HEAD shows what is not committed yet")
+			}
+			for i, kind := range f.failOn {
+				f.failOn[i] = strings.TrimSpace(kind)
+				if !slices.Contains(review.Kinds, f.failOn[i]) {
+					return usageErrorf("--fail-on %q: the kinds of risk are %s", kind, strings.Join(review.Kinds, ", "))
+				}
 			}
 			return f.sources.with(command.Context(), func(w *workspace) error { return f.run(command.Context(), w) })
 		},
@@ -50,6 +61,7 @@ VRID, a removal that the agents will hold, a gateway that leaves the topology.`,
 	f.format = choiceFlag(flags, "format", "how to print the plan", "text", "json", "markdown")
 	f.color = choiceFlag(flags, "color", "when to color the text; auto means on a terminal, unless NO_COLOR is set", "auto", "always", "never")
 	flags.BoolVar(&f.exitCode, "exit-code", false, "exit with 1 if anything changes")
+	flags.StringSliceVar(&f.failOn, "fail-on", nil, "exit with 1 if there is a risk of this `KIND`; repeatable: "+strings.Join(review.Kinds, ", "))
 	flags.Var(percentage{&f.maxRemoval}, "max-removal", "the agents' --max-removal")
 	return command
 }
@@ -63,7 +75,7 @@ func (f *planFlags) run(ctx context.Context, w *workspace) error {
 	if err != nil {
 		return err
 	}
-	report := review.Compare(base, fleet, review.Guard{MaxRemoval: f.maxRemoval, Lifted: removalIsAllowed(ctx, w, base.Commit)})
+	report := review.Compare(base, fleet, review.Guard{MaxRemoval: f.maxRemoval, Allowed: allowances(ctx, w, base.Commit)})
 	switch *f.format {
 	case "json":
 		err = printJSON(report)
@@ -72,10 +84,17 @@ func (f *planFlags) run(ctx context.Context, w *workspace) error {
 	default:
 		err = report.WriteText(os.Stdout, wantsColor(*f.color))
 	}
-	if err == nil && f.exitCode && report.Changed {
+	if err != nil {
+		return err
+	}
+	failing := slices.DeleteFunc(report.Risks, func(risk review.Risk) bool { return !slices.Contains(f.failOn, risk.Kind) })
+	if len(failing) > 0 {
+		return fmt.Errorf("--fail-on refuses %s, starting with %s: %s", prose.Count(len(failing), "risk"), failing[0].Kind, prose.Printable(failing[0].Message))
+	}
+	if f.exitCode && report.Changed {
 		return errReported
 	}
-	return err
+	return nil
 }
 
 // baseOfPlan steps back from an invalid base, as the hosts never left the last
@@ -126,10 +145,10 @@ func (w *workspace) withRepository(snapshot source.Snapshot) []source.Snapshot {
 	return append([]source.Snapshot{snapshot}, w.snapshots[1:]...)
 }
 
-// removalIsAllowed takes a checkout for its HEAD, which is what agents will fetch.
-func removalIsAllowed(ctx context.Context, w *workspace, since string) (allowed bool) {
+// allowances takes a checkout for its HEAD, which is what agents will fetch.
+func allowances(ctx context.Context, w *workspace, since string) (allowed model.Allowances) {
 	if since == "" {
-		return false
+		return allowed
 	}
 	var err error
 	head := w.snapshots[0]
@@ -137,12 +156,10 @@ func removalIsAllowed(ctx context.Context, w *workspace, since string) (allowed 
 		head, err = w.Base(ctx, "HEAD")
 	}
 	if err == nil {
-		var all model.Allowances
-		all, err = head.Allowances(since)
-		allowed = all.Removal
+		allowed, err = head.Allowances(since)
 	}
 	if err != nil && !errors.Is(err, source.ErrAbsent) {
-		warn("cannot look for an Allow-Removal trailer: %v", err)
+		warn("cannot look for trailers: %v", err)
 	}
 	return allowed
 }

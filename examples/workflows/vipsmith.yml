@@ -75,3 +75,8 @@ jobs:
           GH_TOKEN: ${{ github.token }}
           NUMBER: ${{ github.event.pull_request.number }}
         run: gh pr comment "$NUMBER" --repo "$GITHUB_REPOSITORY" --edit-last --create-if-none --body-file "$RUNNER_TEMP/plan.md"
+      # Last, so that a change which it refuses still gets its comment.
+      - name: Refuse what the gateways would hold
+        env:
+          BASE: ${{ github.event.pull_request.base.sha }}
+        run: vipsmith plan --base "$BASE" --fail-on held-removal > /dev/null

@@ -18,6 +18,7 @@ import (
 type serviceDiffer struct {
 	before, after []*render.Service
 	changes       []Change
+	edits         edits
 	// backends spares describing one backend again at every site and VIP.
 	backends map[render.Backend]object
 }
@@ -37,6 +38,7 @@ func (d *serviceDiffer) diff(before, after []*render.Service) []Change {
 			}
 		}
 		d.before, d.after, d.changes = before, after, diff(slicesx.Map(then, d.service), slicesx.Map(now, d.service))
+		d.edits = serviceEdits(then, now, after)
 	}
 	return d.changes
 }

@@ -49,10 +49,13 @@ func (r *Report) writeRisks(out *strings.Builder) bool {
 		out.WriteString("\n### Risks\n\n")
 	}
 	ofKind := map[string]int{}
+	for _, risk := range r.Risks {
+		ofKind[risk.Kind] = 0
+	}
 	leftOut := 0
 	for _, risk := range r.Risks {
 		// A flood of one kind must not hide the others.
-		if ofKind[risk.Kind] > markdownBudget/2/len(kindsBySeverity) {
+		if ofKind[risk.Kind] > markdownBudget/2/len(ofKind) {
 			leftOut++
 			continue
 		}
@@ -62,6 +65,9 @@ func (r *Report) writeRisks(out *strings.Builder) bool {
 		}
 		if risk.Position.File != "" {
 			item += " at " + code(risk.Position.String())
+		}
+		for _, detail := range risk.shownDetails() {
+			item += "\n  - " + code(detail)
 		}
 		if risk.Hint != "" {
 			item += "\n  - " + escaped(risk.Hint)

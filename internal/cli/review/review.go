@@ -10,6 +10,7 @@ import (
 
 	"github.com/vipsmith/vipsmith/alloc"
 	"github.com/vipsmith/vipsmith/internal/compile"
+	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/render"
 )
 
@@ -32,11 +33,11 @@ type Base struct {
 	Values *alloc.Assignment `json:"-"`
 }
 
-// Guard is how the agents will judge a removal.
+// Guard is how the agents will judge the commit.
 type Guard struct {
 	MaxRemoval int
-	// Lifted says that a commit since the base has the Allow-Removal trailer.
-	Lifted bool
+	// Allowed is what the trailers of the commits since the base say.
+	Allowed model.Allowances
 }
 
 // Report is what a change does.
@@ -67,6 +68,7 @@ func Compare(base Base, after *compile.Fleet, guard Guard) *Report {
 		guard:    guard,
 		services: serviceDiffer{backends: map[render.Backend]object{}},
 		risks:    risks{},
+		edits:    fleetEdits{},
 	}
 	c.risks.addMoves(base.Values, after.Values)
 	oldGateways, newGateways := gateways{}, gateways{}
@@ -82,7 +84,7 @@ func Compare(base Base, after *compile.Fleet, guard Guard) *Report {
 	}
 	r := c.report
 	r.Clusters = append([]Change{}, diff(clustersOf(base.Fleet, oldGateways), clustersOf(after, newGateways))...)
-	r.Risks = c.risks.sorted()
+	r.Risks = c.risks.sorted(c.edits.risks()...)
 	r.Changed = len(r.Risks)+len(r.Clusters)+len(r.Hosts) > 0
 	return r
 }
@@ -120,6 +122,7 @@ type comparison struct {
 	groups   map[[sha256.Size]byte]int
 	guard    Guard
 	risks    risks
+	edits    fleetEdits
 	services serviceDiffer
 }
 
@@ -136,6 +139,7 @@ func (c *comparison) compareHost(host string, then, now *render.HostPlan) {
 	if len(changes) > 0 || !maps.Equal(fieldsOf(then.Gateway), fieldsOf(now.Gateway)) {
 		c.report.ChangedHosts++
 	}
+	c.edits.addHost(host, slices.Concat(c.services.edits, vipEdits(then, now)), then, now, c.guard.Allowed)
 	if len(changes) == 0 {
 		return
 	}

@@ -35,8 +35,8 @@ func TestRisks(t *testing.T) {
 	)
 	for name, test := range map[string]struct{ before, after, kinds []string }{
 		"a harmless change":    {[]string{web}, []string{web, `services: web: scheduler: "rr"`}, nil},
-		"the last backend":     {[]string{web}, []string{web, `services: web: backends: a: remove: true`}, []string{noBackend}},
-		"a route that drops":   {[]string{web}, []string{web, `routes: all: method: "drop"`}, []string{noBackend}},
+		"the last backend":     {[]string{web}, []string{web, `services: web: backends: a: remove: true`}, []string{noBackend, heldRemoval}},
+		"a route that drops":   {[]string{web}, []string{web, `routes: all: method: "drop"`}, []string{noBackend, heldRemoval}},
 		"empty already":        {[]string{web, drained}, []string{web, drained, `services: web: scheduler: "rr"`}, nil},
 		"filled by Kubernetes": {[]string{web}, []string{web, drained, `services: web: kubernetes: endpoints: true`}, nil},
 		"only a fallback":      {[]string{web, spare}, []string{web, spare, drained}, []string{fallbackOnly}},

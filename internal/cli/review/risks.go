@@ -22,9 +22,21 @@ const (
 	allowedRemoval = "allowed-removal"
 	gatewayLeaves  = "gateway-leaves"
 	fallbackOnly   = "fallback-only"
+	removal        = "removal"
+	portEdit       = "port"
+	methodEdit     = "method"
+	checkEdit      = "check"
+	interfaceEdit  = "interface"
+	trackerEdit    = "tracker"
+	vrrpEdit       = "vrrp"
+	newVIP         = "new-vip"
 )
 
-var kindsBySeverity = []string{noBackend, move, heldRemoval, allowedRemoval, gatewayLeaves, fallbackOnly}
+// Kinds lists the kinds of risk, the gravest first.
+var Kinds = []string{
+	noBackend, move, heldRemoval, allowedRemoval, gatewayLeaves, fallbackOnly,
+	removal, portEdit, methodEdit, checkEdit, interfaceEdit, trackerEdit, vrrpEdit, newVIP,
+}
 
 // Risk is something that a reviewer must not overlook.
 type Risk struct {
@@ -34,6 +46,10 @@ type Risk struct {
 	Position topology.Position `json:"position,omitzero"`
 	// Hosts is empty for a risk to the whole fleet.
 	Hosts []string `json:"hosts,omitempty"`
+	// Services, Details and Trial are set for the kinds from "removal" on. Details may hold free text.
+	Services []string `json:"services,omitempty"`
+	Details  []string `json:"details,omitempty"`
+	Trial    string   `json:"trial,omitzero"`
 }
 
 // risks holds each risk once, by its message, however many hosts run it.
@@ -48,10 +64,11 @@ func (r risks) add(risk Risk) {
 	}
 }
 
-func (r risks) sorted() []Risk {
+func (r risks) sorted(more ...Risk) []Risk {
 	all := slicesx.Map(slices.Sorted(maps.Keys(r)), func(message string) Risk { return *r[message] })
+	all = append(all, more...)
 	slices.SortStableFunc(all, func(a, b Risk) int {
-		return cmp.Compare(slices.Index(kindsBySeverity, a.Kind), slices.Index(kindsBySeverity, b.Kind))
+		return cmp.Compare(slices.Index(Kinds, a.Kind), slices.Index(Kinds, b.Kind))
 	})
 	return all
 }
@@ -79,7 +96,7 @@ func (r risks) addDeparture(host string, last *render.HostPlan) {
 
 func (r risks) addHost(host string, before, after *render.HostPlan, g Guard) {
 	hosts := []string{host}
-	if summary := guard.ExcessiveRemoval(before, after, g.MaxRemoval); summary != "" && g.Lifted {
+	if summary := guard.ExcessiveRemoval(before, after, g.MaxRemoval); summary != "" && g.Allowed.Removal {
 		r.add(Risk{Kind: allowedRemoval, Hosts: hosts, Message: "an Allow-Removal trailer lets the commit past the removal guard: " + summary})
 	} else if summary != "" {
 		r.add(Risk{

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -49,13 +50,25 @@ func appendLines(lines []string, changes []Change, indent string) []string {
 		lines = append(lines, marks[c.Action]+" "+indent+heading)
 		if c.Action == changed {
 			for _, f := range c.Fields {
-				text := fmt.Sprintf("~ %s  %s: %s -> %s", indent, f.Name, cmp.Or(f.Before, "(none)"), cmp.Or(f.After, "(none)"))
-				lines = append(lines, prose.Printable(text))
+				lines = append(lines, prose.Printable("~ "+indent+"  "+f.String()))
 			}
 		}
 		lines = appendLines(lines, c.Parts, indent+"  ")
 	}
 	return lines
+}
+
+func (f Field) String() string {
+	return fmt.Sprintf("%s: %s -> %s", f.Name, cmp.Or(f.Before, "(none)"), cmp.Or(f.After, "(none)"))
+}
+
+// shownDetails leaves the rest to the hosts' sections.
+func (r *Risk) shownDetails() []string {
+	const maxShown = 4
+	if len(r.Details) <= maxShown {
+		return r.Details
+	}
+	return append(slices.Clone(r.Details[:maxShown-1]), fmt.Sprintf("and %d more", len(r.Details)-maxShown+1))
 }
 
 func inline(fields []Field) string {
@@ -116,6 +129,9 @@ func (r *Report) WriteText(w io.Writer, colored bool) error {
 	}
 	for _, risk := range r.Risks {
 		say(alarm, "! "+risk.Message)
+		for _, detail := range risk.shownDetails() {
+			say("", "    "+detail)
+		}
 		if len(risk.Hosts) > 0 {
 			say("", "    on "+hostList(risk.Hosts))
 		}
