@@ -15,6 +15,8 @@ type Assignment struct {
 	formerly map[slot][]string
 	// removed holds the values whose owners are known to be gone, and not renamed.
 	removed map[slot]bool
+	// unused holds the values that the lock accounts for, and no service has.
+	unused map[slot]bool
 	// segments holds the segment of each pool of the topology.
 	segments map[string]string
 }
@@ -65,7 +67,13 @@ func (h *holding) router(family topology.Family) *Router {
 func newAssignment() *Assignment {
 	return &Assignment{
 		holdings: map[placement]*holding{}, routers: map[string][]*Router{},
-		formerly: map[slot][]string{}, removed: map[slot]bool{}, segments: map[string]string{},
+		formerly: map[slot][]string{}, removed: map[slot]bool{}, unused: map[slot]bool{}, segments: map[string]string{},
+	}
+}
+
+func (a *Assignment) noteFreed(lock *Lock) {
+	for _, place := range lock.freed {
+		a.unused[place] = true
 	}
 }
 
@@ -120,6 +128,7 @@ func Recorded(lock *Lock) *Assignment {
 		if e.isReleased() {
 			continue
 		}
+		a.formerly[e.slot] = e.formerly
 		router := &Router{VRID: e.vrid, Family: e.family, Services: e.services, group: e.group}
 		for _, service := range e.services {
 			key := placement{service, e.pool}

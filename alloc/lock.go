@@ -23,6 +23,8 @@ const formatVersion = 1
 // Lock is the content of a lock file. The zero value is an empty lock.
 type Lock struct {
 	entries []*entry
+	// freed are the values that were freed while a recent commit still used them.
+	freed []slot
 	// damage is what Parse could not read, and Update can repair.
 	damage topology.Diagnostics
 }
@@ -63,6 +65,15 @@ type slot struct {
 
 func (s slot) String() string {
 	return fmt.Sprintf("%s on segment %q", s.value, s.segment)
+}
+
+// text is how a line of the lock starts.
+func (s slot) text() string {
+	kind := "vip"
+	if !s.isVIP() {
+		kind = "vrid" + strings.TrimPrefix(string(s.family), "ipv")
+	}
+	return s.segment + " " + kind + " " + s.word()
 }
 
 func (s slot) compare(other slot) int {
@@ -131,11 +142,7 @@ func nameServices(names []string) string {
 // text is the entry's line. Columns are not aligned, because a long name would
 // then touch every line and make concurrent branches conflict.
 func (e *entry) text() string {
-	words := []string{e.segment, "vip", e.word()}
-	if !e.isVIP() {
-		words[1] = "vrid" + strings.TrimPrefix(string(e.family), "ipv")
-	}
-	words = append(words, "pool="+e.pool, "services="+strings.Join(e.services, ","))
+	words := []string{e.slot.text(), "pool=" + e.pool, "services=" + strings.Join(e.services, ",")}
 	if e.group != "" {
 		words = append(words, "group="+e.group)
 	}
@@ -153,20 +160,6 @@ func (e *entry) text() string {
 
 // It is a comment, since only "check --base" needs it, and agents refuse an unknown key.
 const removedRemark = "removed, not renamed"
-
-const header = `# VIPs and VRIDs, written by "vipsmith lock". Commit this file.
-# After a merge conflict, run "vipsmith lock" again.
-`
-
-// Bytes returns the lock file, with one line for each value, sorted by segment
-// and value.
-func (l *Lock) Bytes() []byte {
-	text := fmt.Appendf([]byte(header), "version %d\n", formatVersion)
-	for _, e := range slices.SortedFunc(slices.Values(l.entries), func(a, b *entry) int { return a.compare(b.slot) }) {
-		text = append(append(text, e.text()...), '\n')
-	}
-	return text
-}
 
 func sortedSet(names []string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(names)))

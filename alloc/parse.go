@@ -63,6 +63,7 @@ func (p *parser) readLine(line string) {
 	words := strings.Fields(line)
 	switch {
 	case len(words) == 0:
+		p.readRemark(strings.Fields(remark))
 	case isConflictMarker(words[0]):
 		p.readMarker(words[0])
 	case p.inAncestor:
@@ -77,6 +78,15 @@ func (p *parser) readLine(line string) {
 			e.line, e.removed = p.at.Line, e.isReleased() && strings.TrimSpace(remark) == removedRemark
 			p.lock.entries = append(p.lock.entries, e)
 		}
+	}
+}
+
+func (p *parser) readRemark(words []string) {
+	if len(words) != 4 || words[0] != freedRemark || p.inAncestor || len(p.lock.freed) >= maxEntries {
+		return
+	}
+	if v, err := parseValue(words[2], words[3]); err == nil && checkNames(words[1]) == nil {
+		p.lock.freed = append(p.lock.freed, slot{words[1], v})
 	}
 }
 

@@ -28,6 +28,7 @@ func Verify(t *topology.Topology, lock *Lock) (*Assignment, topology.Diagnostics
 		return newAssignment(), s.found
 	}
 	s.solve()
+	s.result.noteFreed(lock)
 	s.warnOfStaleRecords()
 	return s.result, s.found
 }
@@ -37,7 +38,7 @@ type record struct {
 	entry
 	// original is the line as it was read, and empty for a new one.
 	original string
-	// borrowed marks an entry that only the base's lock has.
+	// borrowed marks an entry that only the base's lock or the history has.
 	borrowed bool
 	pinned   bool
 
@@ -53,6 +54,8 @@ type solver struct {
 	// update is nil while verifying.
 	update *Options
 	base   map[slot]*record
+	// recent are the values that the history last saw in use. freedEarlier are those of the lock's remarks.
+	recent, freedEarlier map[slot]bool
 
 	records map[slot]*record
 	ordered []*record
@@ -147,10 +150,10 @@ func (s *solver) solve() {
 
 func (s *solver) dropFreed() {
 	s.ordered = slices.DeleteFunc(s.ordered, func(r *record) bool {
-		if len(r.users) > 0 || (!r.borrowed && !s.update.frees(r)) {
+		if len(r.users) > 0 || (!s.isForeign(r) && !s.update.frees(r)) {
 			return false
 		}
-		if !r.borrowed {
+		if !s.isForeign(r) {
 			s.freed = append(s.freed, r)
 		}
 		delete(s.records, r.slot)
@@ -177,6 +180,9 @@ func (s *solver) finish(units []*unit) {
 		slices.SortFunc(routers, func(a, b *Router) int { return cmp.Or(cmp.Compare(a.Family, b.Family), cmp.Compare(a.VRID, b.VRID)) })
 	}
 	for _, r := range s.ordered {
+		if len(r.users) == 0 {
+			s.result.unused[r.slot] = true
+		}
 		if r.removed {
 			s.result.removed[r.slot] = true
 		}

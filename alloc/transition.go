@@ -153,9 +153,10 @@ func firstMissing(addresses, sorted []netip.Addr) netip.Addr {
 
 // ownership is who has a value.
 type ownership struct {
-	names    []string
-	services []*topology.Service
-	router   *Router
+	// names are the owners', and formerly their earlier ones.
+	names, formerly []string
+	services        []*topology.Service
+	router          *Router
 }
 
 func (t *transition) ownerships(a *Assignment) map[slot]*ownership {
@@ -168,7 +169,7 @@ func (t *transition) ownerships(a *Assignment) map[slot]*ownership {
 		note := func(v value) {
 			place := slot{cmp.Or(t.segments[key.pool], held.segment), v}
 			if all[place] == nil {
-				all[place] = &ownership{router: held.router(v.family)}
+				all[place] = &ownership{router: held.router(v.family), formerly: a.formerly[slot{held.segment, v}]}
 			}
 			all[place].names = append(all[place].names, key.service)
 			all[place].services = append(all[place].services, held.service)
@@ -196,8 +197,10 @@ func (t *transition) checkValues() {
 		}
 		hadIt := func(name string) bool { _, found := slices.BinarySearch(then.names, name); return found }
 		sameGroup := !place.isVIP() && now.router.group != "" && now.router.group == then.router.group
+		// A revert of a rename takes away the lock's note of it, so the earlier lock's counts too.
+		isRenamed := slices.ContainsFunc(now.formerly, hadIt) || slices.ContainsFunc(now.names, func(name string) bool { return slices.Contains(then.formerly, name) })
 		switch {
-		case !slices.ContainsFunc(now.names, hadIt) && !slices.ContainsFunc(t.after.formerly[place], hadIt) && !sameGroup:
+		case !slices.ContainsFunc(now.names, hadIt) && !isRenamed && !sameGroup:
 			if !slices.ContainsFunc(t.allowed, hadIt) {
 				t.found.Errorf(service.Source.Position, "%s: %s comes straight from %s", service, place, nameServices(then.names)).
 					Fix(`after a rename, run "vipsmith lock --rename %s=%s"; otherwise release it in an earlier commit, or give --allow-move %s`,

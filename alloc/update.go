@@ -16,7 +16,9 @@ type Options struct {
 	Now time.Time
 	// Base is the lock whose values are in use, if it is known. Its owners win a
 	// conflict, and get back the lines that they lost.
-	Base    *Lock
+	Base *Lock
+	// History is that of this branch, for as long as a value is held.
+	History History
 	Renames []Rename
 	// Ask refuses what may be a rename, unless New names the service, or the pool as pools.NAME.
 	Ask bool
@@ -73,7 +75,7 @@ type Change struct {
 func Update(t *topology.Topology, lock *Lock, options Options) (*Outcome, topology.Diagnostics) {
 	s := newSolver(t)
 	options.Now = options.Now.Truncate(time.Second)
-	s.update = &options
+	s.update, s.recent, s.freedEarlier = &options, map[slot]bool{}, map[slot]bool{}
 	for _, damage := range lock.damage {
 		s.found.Warnf(damage.Position, "repaired: %s", damage.Message)
 	}
@@ -89,6 +91,7 @@ func Update(t *topology.Topology, lock *Lock, options Options) (*Outcome, topolo
 		}
 	}
 	s.addWithoutDuplicates(append(records, s.lostLines(records, base)...))
+	s.holdReverted(lock.freed)
 	s.solve()
 	s.checkFreed()
 	if s.found.HasErrors() {
@@ -98,12 +101,12 @@ func Update(t *topology.Topology, lock *Lock, options Options) (*Outcome, topolo
 }
 
 func (s *solver) outcome() *Outcome {
-	outcome := &Outcome{Lock: &Lock{}, Assignment: s.result}
+	outcome := &Outcome{Lock: &Lock{freed: s.freedRemarks()}, Assignment: s.result}
 	for _, r := range s.dropped {
 		outcome.Changes = append(outcome.Changes, Change{"dropped", r.original})
 	}
 	for _, r := range s.freed {
-		outcome.Changes = append(outcome.Changes, Change{"freed", r.original})
+		outcome.Changes = append(outcome.Changes, Change{"freed", cmp.Or(r.original, r.text())})
 	}
 	slices.SortFunc(s.ordered, func(a, b *record) int { return a.compare(b.slot) })
 	for _, r := range s.ordered {
@@ -113,6 +116,7 @@ func (s *solver) outcome() *Outcome {
 			outcome.Changes = append(outcome.Changes, Change{r.verb(), line})
 		}
 	}
+	s.result.noteFreed(outcome.Lock)
 	outcome.Use = s.use()
 	return outcome
 }

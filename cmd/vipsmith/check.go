@@ -52,8 +52,14 @@ func check(ctx context.Context, w *workspace, base string, allowed []string) err
 		if err != nil {
 			return err
 		}
+		// A base that is ahead has values which this branch never had.
+		isAncestor := w.descendsFrom(ctx, base)
 		options.Transition = func(after *alloc.Assignment) topology.Diagnostics {
-			return alloc.CheckTransition(before, after, allowed)
+			found := alloc.CheckTransition(before, after, allowed)
+			if isAncestor {
+				found = append(found, alloc.CheckHolds(before, after)...)
+			}
+			return found
 		}
 	}
 	fleet, err := w.fleet(ctx, options)
@@ -88,6 +94,16 @@ func valuesAt(ctx context.Context, w *workspace, revision string) (*alloc.Assign
 	}
 	warn("the base is invalid, so only its lock is compared: %v", err)
 	return alloc.Recorded(sources.Lock()), nil
+}
+
+func (w *workspace) descendsFrom(ctx context.Context, revision string) bool {
+	head, headErr := w.Base(ctx, "HEAD")
+	base, baseErr := w.Base(ctx, revision)
+	if headErr != nil || baseErr != nil {
+		return false
+	}
+	contains, _ := head.Contains(base.Commit)
+	return contains
 }
 
 func warn(format string, args ...any) {

@@ -26,7 +26,8 @@ func newLockCommand() *cobra.Command {
 		Use:   "lock",
 		Short: "Allocate VIPs and VRIDs into vipsmith.lock",
 		Long: `Update vipsmith.lock: keep every valid entry, record the pinned values, and
-allocate the rest. After a merge conflict, repair the file.`,
+allocate the rest. After a merge conflict, repair the file. After a revert, hold
+the values that it took away.`,
 		Example: "  vipsmith lock --rename web=www --rename pools.main=east\n  vipsmith lock --gc --older-than 30d",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) (err error) {
@@ -49,6 +50,7 @@ allocate the rest. After a merge conflict, repair the file.`,
 					return err
 				}
 				options.Now, options.Ask = time.Now(), true
+				options.History = lockHistory(ctx, w)
 				return updateLock(ctx, w, options)
 			})
 		},
@@ -59,7 +61,7 @@ allocate the rest. After a merge conflict, repair the file.`,
 	flags.StringSliceVar(&options.New, "new", nil, "say that this `SERVICE`, or pools.NAME, is new and no rename; repeatable")
 	flags.StringSliceVar(&options.Free, "free", nil, "free one held `VALUE`: an address, a VRID or all of a service's, after an optional SEGMENT/; repeatable")
 	flags.BoolVar(&options.Collect, "gc", false, "free the values that were released long enough ago")
-	durationFlag(flags, &options.OlderThan, "older-than", 7*day, 0, "how long --gc holds a released value")
+	durationFlag(flags, &options.OlderThan, "older-than", defaultHold, 0, "how long --gc holds a released value")
 	flags.StringSliceVar(&renames, "rename", nil, "carry values over, as `OLD=NEW` for a service or pools.OLD=NEW; repeatable")
 	return command
 }
