@@ -25,10 +25,14 @@ func TestTheRemovalGuard(t *testing.T) {
 	}
 	f.pushVIPs(10)
 	f.start()
-	t.Log("half may go, and so may any three")
+	t.Log("half may go, and so may any three, but not the last")
 	apply(5)
 	apply(2)
-	apply(0)
+	f.pushVIPs(0)
+	f.syncFails("remove every service of this host")
+	f.repository.Commit("Confirm\n\nAllow-Removal: yes")
+	f.sync()
+	f.expectVIPs(0)
 
 	apply(10)
 	held := f.pushVIPs(4)
