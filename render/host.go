@@ -27,6 +27,7 @@ func Host(t *topology.Topology, values *alloc.Assignment, name string) (*HostPla
 	}
 	if gateway != nil {
 		h.plan.Gateway = &Gateway{gateway.Cluster, gateway.Address, gateway.Address6, gateway.Priority, gateway.Track, gateway.SyncInterface, gateway.Timeouts}
+		h.plan.Wave = gateway.Wave
 	} else if len(t.Gateways) > 0 {
 		return nil, nil
 	}

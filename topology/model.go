@@ -22,6 +22,8 @@ type Topology struct {
 	// Services has one entry for each service and pool that it selects, and
 	// one for each service with no pool.
 	Services []*Service
+	// Waves are in the order of a rollout, which ends with LastWave.
+	Waves []Wave
 
 	// poolless are those that no pool lists.
 	poolless []*Service
@@ -67,8 +69,10 @@ type Gateway struct {
 	Track      []string
 	// SyncInterface is its own or its cluster's, and empty for no connection sync.
 	SyncInterface string
-	Pools         []*Pool
-	Source        *Node
+	// Wave is empty in a topology that has no waves.
+	Wave   string
+	Pools  []*Pool
+	Source *Node
 
 	labels map[string]string
 }

@@ -232,6 +232,8 @@ var (
 	// An identifier is safe as a file name, a ConfigMap key and a word of the lock.
 	identifier = matching("a valid name", `^[A-Za-z0-9]([A-Za-z0-9._-]{0,251}[A-Za-z0-9_])?$`,
 		`use letters, digits, ".", "-" and "_", starting with a letter or a digit and not ending in "." or "-"`)
+	waveName = matching("a valid name for a wave", `^[A-Za-z0-9][A-Za-z0-9_-]{0,62}$`,
+		`it names a git branch: use at most 63 letters, digits, "-" and "_", starting with a letter or a digit`)
 	interfaceName = matching("an interface name", `^[^\s/:[:cntrl:][:^ascii:]]{1,15}$`,
 		`use at most 15 characters, with no space, "/" or ":"`)
 	processName  = matching("a process name", `^[^/[:cntrl:]]{1,255}$`, `write it as "ps -e" shows it, with no directory`)

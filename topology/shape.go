@@ -146,6 +146,8 @@ var (
 		"gatewaySelector": text(labelSelector),
 	})
 
+	waveShape = objectOf("wave", fields{"gatewaySelector": text(labelSelector), "soak": delay().or("1m")})
+
 	checkShape = objectOf("check", fields{
 		"type":       oneOf("a check type", "tcp", "http", "https", "dns", "udp", "ping", "exec", "none"),
 		"port":       portNumber(),
@@ -286,6 +288,7 @@ var (
 		"pools":    collectionOf(identifier, poolShape),
 		"routes":   collectionOf(freeName, routeShape),
 		"services": collectionOf(identifier, serviceShape),
+		"waves":    collectionOf(waveName, waveShape),
 	}}
 )
 

@@ -195,6 +195,17 @@ import "net"
 	gatewaySelector?: string
 }
 
+// Gateways that get a commit together. Waves run in the order of their names, and a
+// gateway is in the first that selects it, or else in the last, `"rest"`.
+#Wave: {
+	#Object
+
+	// Required. A label selector for its gateways. `"rest"` takes none.
+	gatewaySelector?: string
+	// How long "vipsmith rollout" watches them before it goes on. Default: `"1m"`.
+	soak?: #Duration
+}
+
 // A set of VIPs, the ports on them, and the backends behind those.
 #Service: {
 	#PerPool
@@ -509,6 +520,7 @@ import "net"
 #PortNumber: int & >=1 & <=65535
 #Count:      int & >=0 & <=2147483647
 #Name:       =~"^[A-Za-z0-9]([A-Za-z0-9._-]{0,251}[A-Za-z0-9_])?$"
+#WaveName:   =~"^[A-Za-z0-9][A-Za-z0-9_-]{0,62}$"
 #Interface:  =~"^[^\\s/:[:cntrl:][:^ascii:]]{1,15}$"
 #Duration:   =~"^([0-9]+(\\.[0-9]+)?(ms|s|m|h))+$" | error("not a duration; write one such as \"500ms\", \"2s\" or \"5m\"")
 #Address:    net.IP & =~"^[0-9A-Fa-f:.]+$"
@@ -541,5 +553,6 @@ gateways?: close({[#Name]: #Gateway})
 pools?: close({[#Name]: #Pool})
 routes?: [string]: #Route
 services?: close({[#Name]: #Service})
+waves?: close({[#WaveName]: #Wave})
 
-[!~"^(defaults|clusters|gateways|pools|routes|services)$"]: error("unknown field; use defaults, clusters, gateways, pools, routes or services, or start a helper's name with _")
+[!~"^(defaults|clusters|gateways|pools|routes|services|waves)$"]: error("unknown field; use defaults, clusters, gateways, pools, routes, services or waves, or start a helper's name with _")

@@ -40,6 +40,7 @@ func (r *run) newView(host string) *view {
 	changes := v.merged.CheckLocal(r.merged)
 	if r.report(changes); !changes.HasErrors() {
 		v.topology = r.resolve(v.merged, host)
+		v.topology.KeepWaves(r.fleet)
 	}
 	return v
 }

@@ -25,7 +25,8 @@ import (
 const site = `clusters: c: {}
 gateways: {gw: {cluster: "c", address: "192.0.2.1"}, peer: {cluster: "c", address: "192.0.2.2", labels: role: "spare"}}
 pools: {v: {cluster: "c", addresses: "192.0.2.64/26"}, s: {cluster: "c", addresses: "198.51.100.0/26", announce: "static"}}
-routes: far: {prefix: "10.9.0.0/16", method: "dr"}`
+routes: far: {prefix: "10.9.0.0/16", method: "dr"}
+waves: spares: gatewaySelector: "role=spare"`
 
 // author edits a repository at random. Many of its edits are invalid, or give warnings.
 type author struct {
@@ -83,7 +84,7 @@ func (a *author) edit() (undo func()) {
 		delete(a.files, dir+"/a.cue")
 	}
 	if a.IntN(20) == 0 {
-		a.files["layers/10/site/a.cue"] = documentOf(site, a.pick(`defaults: weight: M`, `gateways: gw: priority: 1M`))
+		a.files["layers/10/site/a.cue"] = documentOf(site, a.pick(`defaults: weight: M`, `gateways: gw: priority: 1M`, `waves: first: gatewaySelector: "name=gw"`))
 	}
 	if fleet, err := New(sandbox.DefaultLimits).Fleet(a.t.Context(), sourcesOf(a.t, a.files, "gw"), FleetOptions{Update: &alloc.Options{Collect: true}}); err == nil && a.IntN(10) > 0 {
 		a.files[alloc.FileName] = &fstest.MapFile{Data: fleet.Update.Lock.Bytes()}

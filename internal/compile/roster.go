@@ -12,6 +12,7 @@ type Roster struct {
 	// Gateways are as their own layers leave them.
 	Gateways []*topology.Gateway
 	Pools    []*topology.Pool
+	Waves    []topology.Wave
 	Values   *alloc.Assignment
 }
 
@@ -21,7 +22,7 @@ func (c *Compiler) Roster(ctx context.Context, sources *Sources) (*Roster, error
 	if err != nil {
 		return nil, err
 	}
-	roster := &Roster{Pools: r.fleet.Pools, Values: r.values}
+	roster := &Roster{Pools: r.fleet.Pools, Waves: r.fleet.Waves, Values: r.values}
 	for _, gateway := range r.fleet.Gateways {
 		if own := r.topologyOf(gateway.Name, false).Gateway(gateway.Name); own != nil {
 			gateway = own
