@@ -24,6 +24,7 @@ func newPoller(a *agent) *poller {
 	return poll.New(poll.Options[*model.Plan]{
 		Sources: config.Sources, Git: config.Git, Interval: config.Interval, Signal: config.Poll, BadSetting: config.BadSetting,
 		Limits: sandbox.Limits{Timeout: config.EvalTimeout, Memory: config.EvalMemory},
+		Waves:  &poll.Waves[*model.Plan]{Applied: a.appliedWave, Of: func(plan *model.Plan) string { return plan.Wave }},
 		Read: func(snapshots []source.Snapshot) (*compile.Sources, error) {
 			return reader.Host(snapshots, config.Host)
 		},
@@ -39,8 +40,22 @@ func newPoller(a *agent) *poller {
 	})
 }
 
+func (a *agent) appliedWave() (commit, wave string) {
+	snapshot := a.snapshot()
+	if current := snapshot.Applied.Current(); current != nil {
+		commit = current.Commit
+	}
+	if snapshot.Plan != nil {
+		wave = snapshot.Plan.Wave
+	}
+	return commit, wave
+}
+
 func polled(result pollResult) model.Polled {
-	event := model.Polled{Err: result.Err, Transient: errors.Is(result.Err, source.ErrUnavailable), Rewritten: result.Rewritten, Evaluations: result.Evaluations}
+	event := model.Polled{
+		Err: result.Err, Transient: errors.Is(result.Err, source.ErrUnavailable), Rewritten: result.Rewritten, Evaluations: result.Evaluations,
+		Branch: result.Branch, IsBranchMissing: result.IsBranchMissing,
+	}
 	if c := result.Candidate; c != nil {
 		event.Candidate = &model.Candidate{Revision: c.Revision, Plan: c.Value, Warnings: c.Warnings, Rejection: c.Rejection}
 		_, event.Candidate.UnknownHost = errors.AsType[*compile.UnknownHostError](c.Rejection)

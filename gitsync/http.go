@@ -23,6 +23,7 @@ const maxRedirects = 10
 // An httpSession speaks git's smart HTTP protocol. go-git's transport drops multi_ack, reads
 // replies without a limit, and has no error type for a redirect loop or a SHA-256 repository.
 type httpSession struct {
+	program  string
 	location location
 	options  Options
 
@@ -37,11 +38,11 @@ func (s *httpSession) advertisement(ctx context.Context) (io.Reader, error) {
 	if err := s.configure(ctx); err != nil {
 		return nil, errorOf(errPermanent, "%v", err)
 	}
-	return s.send(ctx, http.MethodGet, "/info/refs?service=git-upload-pack", nil, "application/x-git-upload-pack-advertisement")
+	return s.send(ctx, http.MethodGet, "/info/refs?service="+s.program, nil, "application/x-"+s.program+"-advertisement")
 }
 
 func (s *httpSession) exchange(ctx context.Context, request []byte) (io.Reader, error) {
-	return s.send(ctx, http.MethodPost, "/git-upload-pack", request, "application/x-git-upload-pack-result")
+	return s.send(ctx, http.MethodPost, "/"+s.program, request, "application/x-"+s.program+"-result")
 }
 
 func (s *httpSession) secrets() []string { return s.credentials.spellings() }
@@ -96,7 +97,7 @@ func (s *httpSession) send(ctx context.Context, method, path string, body []byte
 		return nil, err
 	}
 	if method == http.MethodPost {
-		request.Header.Set("Content-Type", "application/x-git-upload-pack-request")
+		request.Header.Set("Content-Type", "application/x-"+s.program+"-request")
 	}
 	// Some servers speak the smart protocol only to agents with this prefix.
 	request.Header.Set("User-Agent", "git/2.0 (vipsmith)")
@@ -151,12 +152,14 @@ func (s *httpSession) explainStatus(response *http.Response) error {
 	code := response.StatusCode
 	answer := strings.TrimSpace(fmt.Sprintf("the server answered %d %s", code, strings.ToLower(http.StatusText(code))))
 	throttled := response.Header.Get("Retry-After") != ""
-	advice := "check the URL, and that the token is valid and may read the repository"
+	advice := "check the URL, and that the token is valid and may " + accessFor(s.program) + " the repository"
 	switch {
 	case code >= http.StatusInternalServerError, code == http.StatusRequestTimeout, code == http.StatusTooManyRequests, throttled:
 		return errors.New(answer)
 	case s.credentials.password == "" && s.options.TokenFile != "":
 		advice = fmt.Sprintf("check the URL; the token is for another server, so if this one needs one, add the line %s://USER:TOKEN@%s to the token file", s.home.Scheme, s.home.Host)
+	case s.credentials == (credentials{}) && s.program == receivePack:
+		advice = "give a token file whose token may push to the repository"
 	case s.credentials == (credentials{}):
 		advice = "check the URL, and give a token file if the repository is private"
 	case response.Request.Header.Get("Authorization") == "":

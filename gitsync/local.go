@@ -23,7 +23,7 @@ var (
 	worktreeRef     = regexp.MustCompile(`^([A-Z_]*HEAD|refs/(bisect|worktree)/.+)$`)
 )
 
-// A local is a repository on this machine, read in place and never written.
+// A local is a repository on this machine, read in place. Only a push writes to it.
 type local struct {
 	path    string
 	objects *objectStore
@@ -85,10 +85,11 @@ type localView struct {
 	graph     history
 }
 
-func (v *localView) obtain(plumbing.Hash) error { return nil }
-func (v *localView) obtainAll() error           { return nil }
-func (v *localView) history() history           { return v.graph }
-func (v *localView) close()                     {}
+func (v *localView) obtain(...plumbing.Hash) error { return nil }
+func (v *localView) deepen() error                 { return nil }
+func (v *localView) obtainAll() error              { return nil }
+func (v *localView) history() history              { return v.graph }
+func (v *localView) close()                        {}
 
 func (v *localView) locate(path string) error {
 	link, err := readIfPresent(path, ".git")
@@ -130,6 +131,28 @@ func (v *localView) lookup(name string) (plumbing.Hash, error) {
 		break
 	}
 	return plumbing.ZeroHash, unreadableRepository(fmt.Errorf("the ref %q is malformed", name))
+}
+
+func (v *localView) head() string {
+	value, _ := v.readRef("HEAD") // looking it up reports the error
+	if name, isSymbolic := strings.CutPrefix(value, "ref:"); isSymbolic {
+		return strings.TrimSpace(name)
+	}
+	return ""
+}
+
+func (v *localView) list(folder string) (names []string, _ error) {
+	loose, looseErr := readDirIfPresent(filepath.Join(v.commonDir, filepath.FromSlash(folder)))
+	for _, entry := range loose {
+		names = append(names, folder+entry.Name())
+	}
+	packed, err := readIfPresent(v.commonDir, "packed-refs")
+	for line := range strings.Lines(packed) {
+		if _, name, _ := strings.Cut(strings.TrimSpace(line), " "); strings.HasPrefix(name, folder) {
+			names = append(names, name)
+		}
+	}
+	return names, errors.Join(looseErr, err)
 }
 
 func (v *localView) readRef(name string) (string, error) {

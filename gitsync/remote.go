@@ -15,7 +15,20 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
 )
 
-// A session is one conversation with git-upload-pack. It ends with its context,
+// The programs on a server.
+const (
+	uploadPack  = "git-upload-pack"
+	receivePack = "git-receive-pack"
+)
+
+func accessFor(program string) string {
+	if program == receivePack {
+		return "push to"
+	}
+	return "read"
+}
+
+// A session is one conversation with one of them. It ends with its context,
 // whatever it is waiting for. go-git's SSH transport is not used because
 // its handshake ignores the context.
 type session interface {
@@ -30,7 +43,7 @@ type session interface {
 
 // A remote is a repository on a server, read through a cache.
 type remote struct {
-	newSession func() session
+	newSession func(program string) session
 	cache      *cache
 }
 
@@ -38,10 +51,14 @@ func newRemote(location location, options Options) (origin, error) {
 	r := &remote{cache: newCache(options.CacheDir, location.String())}
 	if location.scheme == "ssh" {
 		key := &sshKeyFile{path: options.SSHKeyFile}
-		r.newSession = func() session { return &sshSession{location: location, options: options, key: key} }
+		r.newSession = func(program string) session {
+			return &sshSession{program: program, location: location, options: options, key: key}
+		}
 		return r, checkSSH(location, options)
 	}
-	r.newSession = func() session { return &httpSession{location: location, options: options} }
+	r.newSession = func(program string) session {
+		return &httpSession{program: program, location: location, options: options}
+	}
 	return r, checkHTTP(location, options)
 }
 
@@ -51,7 +68,16 @@ func (r *remote) connect(ctx context.Context, renew bool) (view, error) {
 	if err := r.cache.prepare(); err != nil {
 		return nil, err
 	}
-	v := &remoteView{cache: r.cache, session: r.newSession(), renew: renew}
+	v, err := r.start(ctx, uploadPack)
+	if err != nil {
+		return nil, err
+	}
+	v.renew = renew
+	return v, nil
+}
+
+func (r *remote) start(ctx context.Context, program string) (*remoteView, error) {
+	v := &remoteView{cache: r.cache, session: r.newSession(program)}
 	v.ctx, v.cancel = context.WithCancel(ctx)
 
 	stream, err := v.session.advertisement(v.ctx)
@@ -97,8 +123,48 @@ func (v *remoteView) lookup(name string) (plumbing.Hash, error) {
 	return v.refs.References[name], nil
 }
 
-func (v *remoteView) obtain(hash plumbing.Hash) error {
-	return v.download([]plumbing.Hash{hash}, keptCommits)
+func (v *remoteView) head() string {
+	for _, link := range v.refs.Capabilities.Get(capability.SymRef) {
+		if name, isHead := strings.CutPrefix(link, "HEAD:"); isHead {
+			return name
+		}
+	}
+	// Some servers do not say, and git too then goes by the commit.
+	names, _ := v.list(branchPrefix)
+	names = slices.DeleteFunc(names, func(name string) bool {
+		return v.refs.Head == nil || v.refs.References[name] != *v.refs.Head || strings.HasPrefix(name, branchPrefix+wavePrefix)
+	})
+	for _, usual := range []string{branchPrefix + "main", branchPrefix + "master"} {
+		if slices.Contains(names, usual) {
+			return usual
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return slices.Min(names)
+}
+
+func (v *remoteView) list(folder string) (names []string, _ error) {
+	for name := range v.refs.References {
+		if strings.HasPrefix(name, folder) {
+			names = append(names, name)
+		}
+	}
+	return names, nil
+}
+
+func (v *remoteView) obtain(hashes ...plumbing.Hash) error {
+	return v.download(slices.Compact(hashes), keptCommits)
+}
+
+func (v *remoteView) deepen() error {
+	if len(v.cache.manifest.Shallow) == 0 || len(v.refs.Shallows) > 0 {
+		return nil
+	}
+	// The first download into an empty cache has no limit.
+	v.cache.damaged.Store(true)
+	return errorOf(errDamagedCache, "the git cache lacks the older history: the next fetch replaces it")
 }
 
 func (v *remoteView) obtainAll() error {

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 )
 
 const defaultTimeout = time.Minute
@@ -69,6 +70,7 @@ type origin interface {
 	// connect's view ends with the context. With renew, objects that the view
 	// is not asked for may be dropped.
 	connect(ctx context.Context, renew bool) (view, error)
+	push(ctx context.Context, commands []*packp.Command) error
 	close() error
 }
 
@@ -76,11 +78,17 @@ type origin interface {
 type view interface {
 	// lookup resolves HEAD or a full ref name. It returns zero if there is none.
 	lookup(name string) (plumbing.Hash, error)
-	// obtain makes an object and all that it refers to readable from history.
+	// head returns the full name of the branch that HEAD is on, if it is on one.
+	head() string
+	// list returns the full names of the refs in a folder such as refs/heads/. Some may come twice.
+	list(folder string) ([]string, error)
+	// obtain makes objects and all that they refer to readable from history.
 	// Only one call to obtain or obtainAll is allowed.
-	obtain(hash plumbing.Hash) error
+	obtain(hashes ...plumbing.Hash) error
 	// obtainAll does the same for every branch and tag.
 	obtainAll() error
+	// deepen fails if the history is cut short, and the next view will have all of it.
+	deepen() error
 	history() history
 	close()
 }
@@ -111,19 +119,7 @@ func (r *Repository) String() string { return r.location.String() }
 
 // Fetch returns what the URL names now. When nothing has changed, it costs one
 // request. No failure outlasts its cause: a later call needs no cleanup.
-func (r *Repository) Fetch(ctx context.Context) (*Snapshot, error) {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-
-	snapshot, err := r.fetch(ctx, true, func(view view) (plumbing.Hash, error) {
-		return resolveRef(view, r.location.ref)
-	})
-	if err != nil {
-		return nil, err
-	}
-	r.previous = snapshot.hash
-	return snapshot, nil
-}
+func (r *Repository) Fetch(ctx context.Context) (*Snapshot, error) { return r.FetchWave(ctx, "") }
 
 // FetchAt returns the URL's subdirectory at another revision, written as for
 // git: a ref or a commit, then any number of ~N and ^N. HEAD is the URL's own
@@ -152,23 +148,31 @@ func (r *Repository) Close() error {
 
 type resolver func(view) (plumbing.Hash, error)
 
-func (r *Repository) fetch(ctx context.Context, following bool, resolve resolver) (*Snapshot, error) {
+// within bounds work on the origin by the timeout.
+func (r *Repository) within(ctx context.Context, work func(context.Context) error) error {
 	if r.origin == nil {
-		return nil, fmt.Errorf("%s: the repository is closed", r)
+		return fmt.Errorf("%s: the repository is closed", r)
 	}
 	timeout := cmp.Or(r.options.Timeout, defaultTimeout)
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout,
 		fmt.Errorf("not done after %s: check the server, or raise the fetch timeout", timeout))
 	defer cancel()
 
-	snapshot, err := r.attempt(ctx, following, resolve)
-	if errors.Is(err, errDamagedCache) {
+	if err := work(ctx); err != nil {
+		return fmt.Errorf("%s: %w", r, err)
+	}
+	return nil
+}
+
+func (r *Repository) fetch(ctx context.Context, following bool, resolve resolver) (snapshot *Snapshot, err error) {
+	err = r.within(ctx, func(ctx context.Context) (err error) {
 		snapshot, err = r.attempt(ctx, following, resolve)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", r, err)
-	}
-	return snapshot, nil
+		if errors.Is(err, errDamagedCache) {
+			snapshot, err = r.attempt(ctx, following, resolve)
+		}
+		return err
+	})
+	return snapshot, err
 }
 
 func (r *Repository) attempt(ctx context.Context, following bool, resolve resolver) (*Snapshot, error) {
@@ -186,16 +190,5 @@ func (r *Repository) attempt(ctx context.Context, following bool, resolve resolv
 	if err != nil {
 		return nil, err
 	}
-	snapshot, err := newSnapshot(view.history(), hash, r.location.subdirectory, keys)
-	if err != nil {
-		return nil, err
-	}
-	if following && !r.previous.IsZero() {
-		kept, err := snapshot.Contains(r.previous.String())
-		if err != nil {
-			return nil, err
-		}
-		snapshot.Rewritten = !kept
-	}
-	return snapshot, nil
+	return newSnapshot(view.history(), hash, r.location.subdirectory, keys)
 }

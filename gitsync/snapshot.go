@@ -28,8 +28,10 @@ type Snapshot struct {
 	Subject string
 	// Committed is the date that the committer gave it.
 	Committed time.Time
-	// Rewritten means that the commit of the previous successful Fetch is not
-	// in this one's history: the ref was force-pushed or rewound.
+	// Branch is the one that the URL follows, and empty for a tag or a commit. FetchAt leaves it empty.
+	Branch string
+	// Rewritten means that the URL's ref was force-pushed or rewound since the
+	// previous successful Fetch.
 	Rewritten bool
 
 	hash    plumbing.Hash

@@ -14,8 +14,9 @@ import (
 	"golang.org/x/crypto/ssh"
 )
 
-// An sshSession runs git-upload-pack on an SSH server.
+// An sshSession runs one of git's programs on an SSH server.
 type sshSession struct {
+	program  string
 	location location
 	options  Options
 	key      *sshKeyFile
@@ -57,7 +58,7 @@ func (s *sshSession) advertisement(ctx context.Context) (io.Reader, error) {
 		return nil, err
 	}
 	s.stdout = bufio.NewReader(stdout)
-	return s, s.command.Start("git-upload-pack '" + strings.ReplaceAll(s.location.path, "'", `'\''`) + "'")
+	return s, s.command.Start(s.program + " '" + strings.ReplaceAll(s.location.path, "'", `'\''`) + "'")
 }
 
 func (s *sshSession) exchange(_ context.Context, request []byte) (io.Reader, error) {
@@ -87,7 +88,7 @@ func (s *sshSession) outcome() error {
 	if s.requested || exit.Signal() != "" {
 		return fmt.Errorf("the server failed (%s)", complaint)
 	}
-	return errorOf(errPermanent, "the server refused (%s): check the path, and that the key may read the repository", complaint)
+	return errorOf(errPermanent, "the server refused (%s): check the path, and that the key may %s the repository", complaint, accessFor(s.program))
 }
 
 func (s *sshSession) secrets() []string { return nil }

@@ -82,7 +82,7 @@ Exit status: 0 done, 1 invalid input or failure, 2 wrong usage.`,
 		SilenceUsage:      true,
 		PersistentPreRunE: func(command *cobra.Command, _ []string) error { return readEnvironment(command.Flags()).err() },
 	}
-	addGroup(root, "In a topology repository:", newInitCommand(), newCheckCommand(), newLockCommand(), newRenderCommand())
+	addGroup(root, "In a topology repository:", newInitCommand(), newCheckCommand(), newLockCommand(), newRenderCommand(), newRolloutCommand())
 	addGroup(root, "Moving in:", newImportCommand())
 	addGroup(root, "To review it:", newPlanCommand(), newExplainCommand(), newGraphCommand())
 	addGroup(root, "On a gateway:",

@@ -31,20 +31,21 @@ func (w *workspace) moveTo(ctx context.Context, revision string) (string, error)
 	return strings.ToLower(revision), nil
 }
 
+func (w *workspace) roster(ctx context.Context, snapshots ...source.Snapshot) (*compile.Roster, error) {
+	sources, err := compile.ReadFleet(snapshots)
+	if err != nil {
+		return nil, err
+	}
+	return w.compiler.Roster(ctx, sources)
+}
+
 // maxStepsBack bounds the search for a valid commit.
 const maxStepsBack = 20
 
 // rosterOf finds the gateways even in an invalid topology, which is when the
 // fleet most needs a look. A roster that comes with an error may lack some.
 func rosterOf(ctx context.Context, w *workspace) (*compile.Roster, error) {
-	read := func(snapshots ...source.Snapshot) (*compile.Roster, error) {
-		sources, err := compile.ReadFleet(snapshots)
-		if err != nil {
-			return nil, err
-		}
-		return w.compiler.Roster(ctx, sources)
-	}
-	partial, failure := read(w.snapshots...)
+	partial, failure := w.roster(ctx, w.snapshots...)
 	if _, invalid := errors.AsType[*compile.InvalidError](failure); !invalid {
 		return partial, failure
 	}
@@ -53,7 +54,7 @@ func rosterOf(ctx context.Context, w *workspace) (*compile.Roster, error) {
 		if err != nil {
 			break
 		}
-		if roster, err := read(snapshot); err == nil {
+		if roster, err := w.roster(ctx, snapshot); err == nil {
 			warn(`the topology is invalid (see "vipsmith check"), so these are the gateways of commit %s`, model.Commit{Commit: snapshot.Commit}.Short())
 			return roster, nil
 		}

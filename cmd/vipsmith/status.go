@@ -17,8 +17,9 @@ func newStatusCommand() *cobra.Command {
 With --fleet, ask the agent of every gateway in the topology, and print a row for
 each. It fails if one is in trouble, or a VIP has no master or more than one.
 
-With --wait, ask until every gateway holds that commit or a descendant, and fail
-with the names of those that lag or refused it.`,
+With --wait, ask until every gateway holds that commit or a descendant, and it has
+passed its trial there. Fail with the names of those that lag, refused it, or have
+a service that served and has stopped.`,
 		Example: `  sudo vipsmith status
   vipsmith status --fleet
   vipsmith status --fleet --wait HEAD --timeout 5m --gateway-selector cluster=paris`,

@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/vipsmith/vipsmith/gitsync"
 )
@@ -19,6 +17,7 @@ type directory struct {
 	inUse    *os.Root  // behind the snapshot that the caller has
 	fetched  *os.Root  // behind one that it may never get
 	history  *gitsync.Repository
+	tracked  *gitsync.Repository // its upstream
 }
 
 func (d *directory) String() string {
@@ -57,10 +56,13 @@ func (d *directory) delivered() {
 func (d *directory) close() error {
 	closeRoot(d.inUse)
 	closeRoot(d.fetched)
-	if d.history != nil {
-		return d.history.Close()
+	var err error
+	for _, repository := range []*gitsync.Repository{d.history, d.tracked} {
+		if repository != nil {
+			err = errors.Join(err, repository.Close())
+		}
 	}
-	return nil
+	return err
 }
 
 func closeRoot(root *os.Root) {
@@ -69,15 +71,20 @@ func closeRoot(root *os.Root) {
 	}
 }
 
+func (d *directory) openHistory() error {
+	if d.history != nil {
+		return nil
+	}
+	location, err := d.locationInGit()
+	if err == nil {
+		d.history, err = gitsync.Open(location, gitsync.Options{})
+	}
+	return err
+}
+
 func (d *directory) base(ctx context.Context, revision string) (Snapshot, error) {
-	if d.history == nil {
-		location, err := d.locationInGit()
-		if err != nil {
-			return Snapshot{}, err
-		}
-		if d.history, err = gitsync.Open(location, gitsync.Options{}); err != nil {
-			return Snapshot{}, err
-		}
+	if err := d.openHistory(); err != nil {
+		return Snapshot{}, err
 	}
 	commit, err := d.history.FetchAt(ctx, revision)
 	if err != nil {
@@ -104,7 +111,7 @@ func (d *directory) locationInGit() (string, error) {
 		}
 		top, subdirectory = filepath.Dir(top), filepath.Join(filepath.Base(top), subdirectory)
 	}
-	location := (&url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(top), "/")}).String()
+	location := gitsync.FileURL(top)
 	if subdirectory != "" {
 		location += "#:" + filepath.ToSlash(subdirectory)
 	}

@@ -16,8 +16,10 @@ func (g *gitSource) String() string { return g.repository.String() }
 func (g *gitSource) delivered()     { g.rewritten = false }
 func (g *gitSource) close() error   { return g.repository.Close() }
 
-func (g *gitSource) fetch(ctx context.Context) (Snapshot, error) {
-	commit, err := g.repository.Fetch(ctx)
+func (g *gitSource) fetch(ctx context.Context) (Snapshot, error) { return g.fetchWave(ctx, "") }
+
+func (g *gitSource) fetchWave(ctx context.Context, wave string) (Snapshot, error) {
+	commit, err := g.repository.FetchWave(ctx, wave)
 	if err != nil {
 		return Snapshot{}, err
 	}

@@ -48,6 +48,7 @@ type source interface {
 	// delivered says that the caller has the last snapshot, and is done with earlier ones.
 	delivered()
 	base(ctx context.Context, revision string) (Snapshot, error)
+	upstream(Options) (*gitsync.Repository, error)
 	close() error
 }
 
@@ -110,13 +111,23 @@ func (s *Set) Names() []string {
 // snapshots can be read until the next successful Fetch, or Close; only a
 // damaged cache or a force-push ends one sooner, with ErrUnavailable.
 func (s *Set) Fetch(ctx context.Context) ([]Snapshot, error) {
+	return s.FetchWave(ctx, "")
+}
+
+// fetch leaves the first source to fetchFirst, if it is a git URL.
+func (s *Set) fetch(ctx context.Context, fetchFirst func(*gitSource) (Snapshot, error)) ([]Snapshot, error) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 
 	snapshots := make([]Snapshot, len(s.sources))
 	for i, source := range s.sources {
 		var err error
-		if snapshots[i], err = source.fetch(ctx); err != nil {
+		if git, isGit := source.(*gitSource); isGit && i == 0 {
+			snapshots[i], err = fetchFirst(git)
+		} else {
+			snapshots[i], err = source.fetch(ctx)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}

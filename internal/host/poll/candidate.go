@@ -1,6 +1,7 @@
 package poll
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -33,29 +34,44 @@ type Result[T any] struct {
 	Rewritten bool
 	// Evaluations counts the directories that CUE evaluated.
 	Evaluations int
+	// Branch is the wave's, if the host follows one. If that is missing, there is neither a candidate nor an error.
+	Branch          string
+	IsBranchMissing bool
 }
 
 func (p *Poller[T]) poll(ctx context.Context, asked bool) Result[T] {
 	if err := p.Open(); err != nil {
 		return Result[T]{Err: err}
 	}
-	snapshots, err := p.sources.Fetch(ctx)
-	if untrusted, ok := errors.AsType[*source.UntrustedError](err); ok {
+	before, w := p.compiler.Evaluations(), &walk[T]{Poller: p, asked: asked}
+	snapshots, err := w.fetch(ctx)
+	result := w.result
+	untrusted, isUntrusted := errors.AsType[*source.UntrustedError](err)
+	switch missing, isMissing := errors.AsType[*source.MissingWaveError](err); {
+	case isUntrusted:
 		revision := model.Revision{Commit: untrusted.Commit, Commits: []string{untrusted.Commit}, Time: time.Now()}
-		return Result[T]{Candidate: &Candidate[T]{Revision: revision, Rejection: err}}
-	} else if err != nil {
-		return Result[T]{Err: err}
-	}
-	result := Result[T]{Rewritten: slices.ContainsFunc(snapshots, func(s source.Snapshot) bool { return s.Rewritten })}
-	before := p.compiler.Evaluations()
-	if result.Candidate, result.Err = p.compile(ctx, snapshots, asked); result.Err == nil {
-		p.last = result.Candidate
+		result.Candidate = &Candidate[T]{Revision: revision, Rejection: err}
+	case isMissing && w.applied != "":
+		result.Branch, result.IsBranchMissing = missing.Branch, true
+	case isMissing:
+		// There is no state to stay in.
+		result.Branch, result.Err = missing.Branch, err
+	case err != nil:
+		result.Err = err
+	default:
+		result.Candidate, result.Err = p.compile(ctx, snapshots, w.asked)
 	}
 	result.Evaluations = p.compiler.Evaluations() - before
 	return result
 }
 
 func (p *Poller[T]) compile(ctx context.Context, snapshots []source.Snapshot, asked bool) (*Candidate[T], error) {
+	c, err := p.candidateOf(ctx, snapshots, asked)
+	p.last = cmp.Or(c, p.last)
+	return c, err
+}
+
+func (p *Poller[T]) candidateOf(ctx context.Context, snapshots []source.Snapshot, asked bool) (*Candidate[T], error) {
 	revision := model.Revision{Commit: snapshots[0].Commit, Subject: snapshots[0].Subject, Time: time.Now()}
 	for _, snapshot := range snapshots {
 		revision.Commits = append(revision.Commits, snapshot.Commit)

@@ -28,6 +28,9 @@ type Options[T any] struct {
 	// BadSetting fails every poll, since the options may be laxer than was meant.
 	BadSetting error
 
+	// Waves is nil to follow the sources as they are named.
+	Waves *Waves[T]
+
 	Read func([]source.Snapshot) (*compile.Sources, error)
 	// Compile also returns the value's hash. A compile.InvalidError or a
 	// compile.UnknownHostError rejects the revision; any other is retried.
@@ -44,6 +47,8 @@ type Poller[T any] struct {
 	compiler *compile.Compiler
 	// last is the latest revision that was compiled.
 	last *Candidate[T]
+	// waves holds the wave that each recent valid commit gives the host.
+	waves map[string]string
 	// wake carries a channel to close once a poll that started later is delivered.
 	wake chan chan struct{}
 	// busySince is nil between polls.
@@ -52,7 +57,7 @@ type Poller[T any] struct {
 
 // New reads nothing.
 func New[T any](options Options[T]) *Poller[T] {
-	return &Poller[T]{options: options, compiler: compile.New(options.Limits), wake: make(chan chan struct{})}
+	return &Poller[T]{options: options, compiler: compile.New(options.Limits), waves: map[string]string{}, wake: make(chan chan struct{})}
 }
 
 // Open checks the sources' names and keys, and reads no source. If it fails, each

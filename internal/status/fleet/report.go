@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/vipsmith/vipsmith/internal/compile"
+	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/internal/status"
 	"github.com/vipsmith/vipsmith/internal/text/prose"
 	"github.com/vipsmith/vipsmith/topology"
@@ -87,6 +88,7 @@ var words = map[status.Code]string{
 	status.CommitRejected: "rejected {subject}", status.CommitHeld: "held {subject}", status.NothingApplied: "nothing applied",
 	status.NotConverged: "not converged", status.RouterFault: "not converged", status.DryRun: "dry run", status.OnHold: "on hold",
 	status.HandedOver: "handed over", status.Drained: "{count} drain{s}", status.ServiceDown: "{count} service{s} down",
+	status.ServiceStopped: "{count} service{s} stopped", status.CommitOnTrial: "trying {subject}", status.WaveMissing: "no {subject}",
 }
 
 func wordOf(c *status.Condition) string {
@@ -99,7 +101,8 @@ func (g Gateway) conditions() []status.Condition {
 		return []status.Condition{{Code: noAnswer, Severity: status.Error, Count: 1, Details: []status.Line{{Message: g.Error}}}}
 	}
 	shown := slices.DeleteFunc(slices.Clone(g.Summary.Conditions), func(c status.Condition) bool {
-		return (words[c.Code] == "" && c.Severity != status.Error) || (c.Code == status.OnHold && g.Summary.Held != nil)
+		isProvisional := c.Code == status.CommitHeld && g.Summary.Trial != nil && g.Summary.Held != nil && g.Summary.Held.By == model.ByTrial
+		return isProvisional || (words[c.Code] == "" && c.Severity != status.Error) || (c.Code == status.OnHold && g.Summary.Held != nil)
 	})
 	if r := g.Summary.Rollout; r != nil && r.NoGit {
 		shown = append(shown, status.Condition{Code: noGit, Severity: status.Info, Count: 1, Details: []status.Line{{Message: "its sources are directories, which have no commits to wait for"}}})
@@ -107,7 +110,7 @@ func (g Gateway) conditions() []status.Condition {
 	return shown
 }
 
-// Faults names what needs a person. Backends and an operator's own orders do not count.
+// Faults names what needs a person. An operator's own orders do not count, nor do backends until a service stops.
 func (r *Report) Faults() error {
 	var faulty []string
 	for _, g := range r.Gateways {
@@ -118,6 +121,7 @@ func (r *Report) Faults() error {
 	var faults []string
 	if len(faulty) > 0 {
 		faults = append(faults, fmt.Sprintf("%d of %s in trouble: %s", len(faulty), prose.Count(len(r.Gateways), "gateway"), prose.List(faulty)))
+		faults = append(faults, r.causes(faulty)...)
 	}
 	return joined(append(faults, r.vipFaults(NoMaster, SeveralMasters, ForeignMaster, Absent)...))
 }

@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,22 +20,42 @@ const (
 	// Lagging may pass by itself, and Refused needs a person.
 	Lagging Progress = "lagging"
 	Refused Progress = "refused"
+	// Stopped is Done, but for a service that served and no longer does.
+	Stopped Progress = "stopped"
 )
+
+// recoveryTime lets the checks pass after a commit that is to mend a service.
+const recoveryTime = 15 * time.Second
 
 // progressOf believes in a descendant only after a poll that is later than since,
 // on the agent's clock: the branch may have been rewound to the commit.
-func progressOf(s *status.Summary, since time.Time) Progress {
-	switch {
+func progressOf(g Gateway, since time.Time) Progress {
+	switch s := g.Summary; {
 	case s == nil || s.Rollout == nil:
 		return Lagging
 	case s.DryRun || s.Rollout.NoGit:
 		return Refused
 	case s.Rollout.Applied && s.Converged && (s.Rollout.Exact || hasPolled(s, since)):
-		return Done
-	case s.Rollout.Fetched && !s.Rollout.Applied && (s.Rejected != nil || s.Held != nil):
+		return progressOfServices(g)
+	case s.Trial == nil && s.Rollout.Fetched && !s.Rollout.Applied && (s.Rejected != nil || s.Held != nil):
 		return Refused
 	}
 	return Lagging
+}
+
+func progressOfServices(g Gateway) Progress {
+	switch stop, isNew := g.LatestStop(); {
+	case stop.Since.IsZero():
+		return Done
+	case !isNew && g.Summary.Time.Sub(g.Summary.Applied.Time) < recoveryTime:
+		return Lagging
+	}
+	return Stopped
+}
+
+// isHarmed reports a verdict that no wait for the other gateways can change.
+func (g Gateway) isHarmed() bool {
+	return g.Progress == Stopped || (g.Progress == Refused && g.Summary.Held != nil && g.Summary.Held.By == model.ByTrial)
 }
 
 func hasPolled(s *status.Summary, since time.Time) bool {
@@ -55,14 +76,14 @@ func (s Survey) Await(ctx context.Context, commit string, timeout time.Duration,
 			if g.Summary != nil && firstAnswers[g.Name].IsZero() {
 				firstAnswers[g.Name] = g.Summary.Time
 			}
-			report.Gateways[i].Progress = progressOf(g.Summary, firstAnswers[g.Name])
+			report.Gateways[i].Progress = progressOf(g, firstAnswers[g.Name])
 		}
 		watch(report)
 		obstacles := joined(report.obstacles())
 		switch {
 		case obstacles == nil:
 			return report, nil
-		case len(report.At(Lagging)) == 0 && len(report.At(Refused)) > 0:
+		case slices.ContainsFunc(report.Gateways, Gateway.isHarmed) || (len(report.At(Lagging)) == 0 && len(report.At(Refused)) > 0):
 			return report, fmt.Errorf("commit %s is not rolled out: %w", model.Commit{Commit: commit}.Short(), obstacles)
 		case timeout > 0 && time.Since(started) >= timeout:
 			return report, fmt.Errorf("gave up after --timeout %s: %w", timeout, obstacles)
@@ -87,11 +108,12 @@ func (r *Report) At(progress Progress) (names []string) {
 
 // obstacles names every gateway, however many: a pipeline's log may be all there is.
 func (r *Report) obstacles() (obstacles []string) {
-	for _, progress := range []Progress{Refused, Lagging} {
+	for _, progress := range []Progress{Refused, Stopped, Lagging} {
 		if names := r.At(progress); len(names) > 0 {
 			obstacles = append(obstacles, fmt.Sprintf("%s: %s", progress, strings.Join(names, ", ")))
 		}
 	}
+	obstacles = append(obstacles, r.causes(slices.Concat(r.At(Refused), r.At(Stopped), r.At(Lagging)))...)
 	// A VIP that is absent belongs to another commit than the one waited for.
 	return append(obstacles, r.vipFaults(NoMaster, SeveralMasters, ForeignMaster)...)
 }

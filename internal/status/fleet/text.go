@@ -45,7 +45,7 @@ func (r *Report) WriteText(w io.Writer) error {
 
 func (g Gateway) row(vips []string) []string {
 	var state []string
-	if g.Progress == Lagging || g.Progress == Refused {
+	if g.Progress != "" && g.Progress != Done {
 		state = append(state, string(g.Progress))
 	}
 	for _, c := range g.conditions() {

@@ -177,6 +177,9 @@ var stateText = map[VIPState]string{
 	Unknown:        "master unknown",
 }
 
+// Text words a state that is not OneMaster.
+func (s VIPState) Text() string { return stateText[s] }
+
 func (r *Report) vipFaults(states ...VIPState) (faults []string) {
 	for _, state := range states {
 		var addresses []string

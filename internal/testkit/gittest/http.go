@@ -13,7 +13,7 @@ import (
 
 const repositoryPath = "/topology.git"
 
-// StartHTTP serves the repository with "git http-backend".
+// StartHTTP serves the repository with "git http-backend". Whoever may read it may push.
 func (r *Repository) StartHTTP(options ServerOptions) *Server {
 	r.t.Helper()
 	s := newServer(r.t, options.Listener)
@@ -46,7 +46,7 @@ func (r *Repository) serveBackend(s *Server, scheme, token string, listener net.
 	quiet := log.New(io.Discard, "", 0)
 	backend := &cgi.Handler{
 		Path: git, Args: []string{"http-backend"}, Root: repositoryPath, Dir: r.Dir,
-		Env:    append(environment(), "GIT_PROJECT_ROOT="+r.Dir, "GIT_HTTP_EXPORT_ALL=1"),
+		Env:    append(environment(), "GIT_PROJECT_ROOT="+r.Dir, "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=test"),
 		Logger: quiet, Stderr: io.Discard,
 	}
 	server := &http.Server{Handler: httpHandler{backend, token, s}, ErrorLog: quiet}

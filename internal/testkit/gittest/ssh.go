@@ -10,6 +10,7 @@ import (
 	"net"
 	"os/exec"
 	"slices"
+	"strings"
 	"testing"
 
 	"golang.org/x/crypto/ssh"
@@ -17,9 +18,9 @@ import (
 )
 
 // The first is what ssh:// URLs send, and the second what git@HOST:topology.git does.
-var uploadCommands = []string{"git-upload-pack '" + repositoryPath + "'", "git-upload-pack '" + repositoryPath[1:] + "'"}
+var quotedPaths = []string{"'" + repositoryPath + "'", "'" + repositoryPath[1:] + "'"}
 
-// StartSSH serves the repository with "git upload-pack", to the user git with the server's SSHKeyFile.
+// StartSSH serves the repository with "git upload-pack" and "git receive-pack", to the user git with the server's SSHKeyFile.
 func (r *Repository) StartSSH(options ServerOptions) *Server {
 	r.t.Helper()
 	s := newServer(r.t, options.Listener)
@@ -81,7 +82,7 @@ func (r *Repository) runSession(channel ssh.Channel, requests <-chan *ssh.Reques
 			output = cutter
 		}
 		var exit struct{ Status uint32 }
-		if err := r.uploadPack(payload.Command, channel, output); err != nil {
+		if err := r.runCommand(payload.Command, channel, output); err != nil {
 			fmt.Fprintln(channel.Stderr(), err)
 			exit.Status = 128
 		}
@@ -93,11 +94,12 @@ func (r *Repository) runSession(channel ssh.Channel, requests <-chan *ssh.Reques
 	}
 }
 
-func (r *Repository) uploadPack(requested string, channel ssh.Channel, output io.Writer) error {
-	if !slices.Contains(uploadCommands, requested) {
+func (r *Repository) runCommand(requested string, channel ssh.Channel, output io.Writer) error {
+	program, path, _ := strings.Cut(strings.TrimPrefix(requested, "git-"), " ")
+	if (program != "upload-pack" && program != "receive-pack") || !slices.Contains(quotedPaths, path) {
 		return fmt.Errorf("no such repository: %s", requested)
 	}
-	command := exec.Command("git", "upload-pack", r.Dir)
+	command := exec.Command("git", program, r.Dir)
 	command.Env, command.Stdout, command.Stderr = environment(), output, channel.Stderr()
 	// With Stdin set instead, Run would wait for the client to close its side.
 	input, err := command.StdinPipe()
