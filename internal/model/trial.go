@@ -115,6 +115,6 @@ type ServiceStanding struct {
 	Serving []render.Destination
 	// Failure says why the host cannot load it.
 	Failure string
-	// AwaitsAnswers says that a check or its pods have yet to answer.
-	AwaitsAnswers bool
+	// IsSettling says that a check or its pods have yet to answer, or that a destination is being rerouted.
+	IsSettling bool
 }

@@ -3,6 +3,7 @@ package serving
 import (
 	"cmp"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/vipsmith/vipsmith/internal/model"
@@ -33,7 +34,8 @@ func (m *Machine) Standing(frontend render.Frontend) (s model.ServiceStanding) {
 	if e == nil || e.service == nil {
 		return s
 	}
-	s.Service, s.AwaitsAnswers = e.service, m.awaitsAnswer(e)
+	s.Service = e.service
+	s.IsSettling = m.awaitsAnswer(e) || slices.ContainsFunc(e.departures, func(d *departure) bool { return d.Rerouted && !d.idle })
 	if len(e.failures) > 0 {
 		s.Failure = e.failures[0]
 	} else if !m.isLoaded(e) && !m.kernel.last.AwaitsSave {

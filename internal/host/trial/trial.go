@@ -109,7 +109,7 @@ func (t *Trial) Judge(now time.Time) (result Result, finding Finding) {
 		return result, finding
 	}
 	// After a start or a revert, the table does not yet show what serves.
-	isSettling := func(c *serviceChange) bool { return c.isRerouted && t.lab.Standing(c.before.Frontend).AwaitsAnswers }
+	isSettling := func(c *serviceChange) bool { return c.isRerouted && t.lab.Standing(c.before.Frontend).IsSettling }
 	if !t.hasBaseline && t.awaitedID == 0 && !slices.ContainsFunc(t.scope.services, isSettling) {
 		t.watches = t.lab.watchesFor(t.scope)
 		t.awaitedID = t.lab.probe(t.watches)

@@ -157,8 +157,9 @@ func (w *watch) noteFlows(now time.Time, reading model.Reading) (most int, at ne
 	}
 	waiting, stuck := map[model.Flow]time.Time{}, map[netip.AddrPort]int{}
 	for flow, isAnswered := range reading.Flows {
-		switch {
-		case w.known[flow]:
+		switch isKnown, isEarly := w.known[flow]; {
+		// One that was under way at the first reading may have been answered by the other plan's way.
+		case isKnown, isEarly && isAnswered:
 		case isAnswered:
 			delete(w.changed, flow.Destination)
 		case reading.IsOutage:
