@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/vipsmith/vipsmith/internal/testkit/harm"
@@ -12,10 +13,12 @@ import (
 func BenchmarkTrial(b *testing.B) {
 	site := harm.NewSite(b, vipsmithBinary(b))
 	for _, h := range harm.Catalogue {
-		o, verdict := site.Try(h), "held"
-		if h.IsReverted {
-			verdict = "reverted"
-		}
-		report("%s: %s, verdict after %.1f s, %d of %d requests lost", h.Field, verdict, o.Verdict.Seconds(), o.Lost, o.Requests)
+		b.Run(h.Field, func(*testing.B) {
+			o, verdict := site.Try(h), "held"
+			if h.IsReverted {
+				verdict = fmt.Sprintf("reverted after %.1f s", o.Reverted.Seconds())
+			}
+			report("%s: %s, verdict after %.1f s, %d of %d requests lost", h.Field, verdict, o.Verdict.Seconds(), o.Lost, o.Requests)
+		})
 	}
 }

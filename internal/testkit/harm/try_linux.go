@@ -22,7 +22,9 @@ type Outcome struct {
 	Requests, Lost int64
 	// Verdict is the time from the poll to the agent's answer, which follows any revert.
 	Verdict time.Duration
-	Status  *status.Status
+	// Reverted is the time from the poll to the revert, if there was one.
+	Reverted time.Duration
+	Status   *status.Status
 }
 
 func (s *Site) call(command string) *control.Reply {
@@ -62,6 +64,9 @@ func (s *Site) Push(layer, service string) (o Outcome) {
 	started := time.Now()
 	s.call(model.SyncCommand)
 	o.Verdict, o.Status = time.Since(started), s.call(model.StatusCommand).Status
+	if held := o.Status.Held; held != nil && held.Reverted {
+		o.Reverted = o.Status.Applied.Time.Sub(started)
+	}
 	stop()
 	clients.Wait()
 	o.Requests, o.Lost = answered.Load()+lost.Load(), lost.Load()
