@@ -43,7 +43,7 @@ func Once(ctx context.Context, config Config) error {
 	if snapshot.Plan != nil && !config.DryRun && slices.ContainsFunc(snapshot.Plan.Routers, func(r render.Router) bool { return len(r.Peers) > 0 }) {
 		a.log.Warn("not taking the VIPs that other gateways share: those need an agent that keeps running")
 	}
-	obstacles := []status.Code{status.CommitHeld, status.NotConverged, status.RouterFault, status.Applying, status.PodsUnfollowed}
+	obstacles := []status.Code{status.CommitHeld, status.WaveMissing, status.NotConverged, status.RouterFault, status.Applying, status.PodsUnfollowed}
 	switch {
 	case result.Err != nil:
 		err = result.Err

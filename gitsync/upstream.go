@@ -30,7 +30,8 @@ func (r *Repository) Upstream() (string, error) {
 	case filepath.IsAbs(address) || !strings.Contains(address, ":"):
 		address = FileURL(relativeTo(r.location.path, address))
 	}
-	return address + "#" + cmp.Or(branch.Option("merge"), v.head()) + ":" + r.location.subdirectory, nil
+	address += "#" + cmp.Or(branch.Option("merge"), v.head()) + ":" + r.location.subdirectory
+	return strings.TrimSuffix(strings.TrimSuffix(address, ":."), "#"), nil
 }
 
 // FileURL returns the URL of an absolute path.

@@ -64,15 +64,15 @@ func (b *branches) refresh(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if b.tip = tip; b.precedes(b.commit, at[topology.LastWave]) {
+	b.tip = tip
+	if err := b.checkHistory(at); err != nil {
+		return err
+	}
+	if b.precedes(b.commit, at[topology.LastWave]) {
 		return errPassed
 	}
 	for _, wave := range slices.Sorted(maps.Keys(at)) {
-		switch isOnBranch, err := tip.Contains(at[wave]); {
-		case err != nil:
-			return err
-		case !isOnBranch:
-			return fmt.Errorf("the branch %s is at %.12s, which is not on the history of %s: delete that branch, and run this again", b.name(wave), at[wave], tip.Branch)
+		switch {
 		case b.precedes(b.commit, at[wave]):
 			return fmt.Errorf("commit %.12s is superseded: %s is at the newer %.12s", b.commit, b.name(wave), at[wave])
 		case b.hasCommit(wave) && at[wave] != b.commit:
@@ -81,6 +81,21 @@ func (b *branches) refresh(ctx context.Context) error {
 	}
 	b.at = at
 	return nil
+}
+
+// checkHistory names every stray branch at once, since a force-push leaves them all so.
+func (b *branches) checkHistory(at map[string]string) error {
+	var strays []error
+	for _, wave := range slices.Sorted(maps.Keys(at)) {
+		isOnBranch, err := b.tip.Contains(at[wave])
+		if err != nil {
+			return err
+		}
+		if !isOnBranch {
+			strays = append(strays, fmt.Errorf("the branch %s is at %.12s, which is not on the history of %s: delete that branch, and run this again", b.name(wave), at[wave], b.tip.Branch))
+		}
+	}
+	return errors.Join(strays...)
 }
 
 // advance moves some waves to the commit.

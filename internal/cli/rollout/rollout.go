@@ -204,6 +204,9 @@ func (r *rollout) advance(ctx context.Context, waves []string) error {
 }
 
 func (r *rollout) goBack(ctx context.Context) error {
+	if r.Survey.Roster.Waves == nil {
+		return errors.New("the commit has no waves, so its gateways follow no branch that could go back: revert it")
+	}
 	waves := movesOf(r.waves)
 	targets, err := r.branches.goBack(ctx, waves)
 	if err != nil {
@@ -214,7 +217,7 @@ func (r *rollout) goBack(ctx context.Context) error {
 			r.sayf("%s: moved %s back to %.12s", wave, r.branches.name(wave), targets[wave])
 		}
 	}
-	if len(waves) == 0 || slices.ContainsFunc(waves, r.branches.hasCommit) {
+	if slices.ContainsFunc(waves, r.branches.hasCommit) {
 		return errors.New("not every wave has an earlier commit to go back to: revert this one, and roll that out")
 	}
 	return nil

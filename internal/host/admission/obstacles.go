@@ -106,11 +106,15 @@ func (m *Machine) inquire(c *model.Candidate) {
 }
 
 // isWaveGoingBack lets a failed rollout move a wave's branch back by one step, and no server replay any more.
+// Only the first source has waves, so the others must stay as they are.
 func (m *Machine) isWaveGoingBack(c *model.Candidate) bool {
-	history := m.Applied.History
-	for i := len(history) - 1; i > 0 && m.Plan != nil && m.Plan.Wave != ""; i-- {
-		if !slices.Equal(history[i].Commits, history[i-1].Commits) {
-			return slices.Equal(history[i-1].Commits, c.Revision.Commits)
+	current, commits := m.Applied.Current(), c.Revision.Commits
+	if current == nil || m.LastAttempt.Branch == "" || len(commits) != len(current.Commits) || !slices.Equal(commits[1:], current.Commits[1:]) {
+		return false
+	}
+	for _, earlier := range slices.Backward(m.Applied.History) {
+		if earlier.Commit != current.Commit {
+			return earlier.Commit == c.Revision.Commit
 		}
 	}
 	return false

@@ -35,9 +35,11 @@ func progressOf(g Gateway, since time.Time) Progress {
 		return Lagging
 	case s.DryRun || s.Rollout.NoGit:
 		return Refused
+	case s.Trial != nil:
+		return Lagging
 	case s.Rollout.Applied && s.Converged && (s.Rollout.Exact || hasPolled(s, since)):
 		return progressOfServices(g)
-	case s.Trial == nil && s.Rollout.Fetched && !s.Rollout.Applied && (s.Rejected != nil || s.Held != nil):
+	case s.Rollout.Fetched && !s.Rollout.Applied && (s.Rejected != nil || s.Held != nil):
 		return Refused
 	}
 	return Lagging
