@@ -31,7 +31,7 @@ func canaryWave(soak string) string {
 func newWavePair(t *testing.T, scheme string) *wavePair {
 	p := &wavePair{pair: newPair(t, "200ms"), t: t}
 	server, flags := serveGit(p.client, p.repository, scheme)
-	p.flags = append(flags, "--source", server.URL)
+	p.flags = slices.Concat(flags, []string{"--source", server.URL})
 	p.repository.write("waves", canaryWave("0s"))
 	p.first = p.repository.push("api", `services: api: {pools: ["main"], vip: "192.0.2.100", vrid: 1}`)
 	for _, g := range []*gateway{p.high, p.low} {
@@ -51,12 +51,12 @@ func (p *wavePair) rollout(args ...string) result {
 }
 
 // soak returns a rollout that is watching the first wave, and will for long.
-func (p *wavePair) soak(note string) (_ *lab.Process, commit string) {
+func (p *wavePair) soak(note string) *lab.Process {
 	p.t.Helper()
-	commit = p.repository.push("waves", canaryWave("1h")+" // "+note)
+	p.repository.push("waves", canaryWave("1h")+" // "+note)
 	process := p.client.Start(p.command())
 	awaitOutput(p.t, process, "canary: applied; watching for 1h")
-	return process, commit
+	return process
 }
 
 func (p *wavePair) expectBranches(first, last string) {
@@ -95,7 +95,7 @@ func TestARolloutStopsAtAHeldCommit(t *testing.T) {
 func TestANewerRolloutSupersedesAnOlder(t *testing.T) {
 	t.Parallel()
 	p := newWavePair(t, "http")
-	older, _ := p.soak("older")
+	older := p.soak("older")
 	newer := p.repository.push("waves", canaryWave("0s"))
 	p.rollout("--to", "canary").exits(0)
 	awaitFailure(t, older, "is superseded: waves/main/canary is at the newer "+newer[:12])
@@ -105,7 +105,7 @@ func TestANewerRolloutSupersedesAnOlder(t *testing.T) {
 func TestARolloutGoesBackWhenAVIPLosesItsOneMaster(t *testing.T) {
 	t.Parallel()
 	p := newWavePair(t, "http")
-	rollout, _ := p.soak("split")
+	rollout := p.soak("split")
 	p.low.Run("nft", "add table inet deaf; add chain inet deaf in { type filter hook input priority 0; }; add rule inet deaf in meta l4proto 112 drop")
 	p.low.awaitRole(model.Master)
 	awaitFailure(t, rollout, "failed in wave canary: 192.0.2.100 in pool main: more than one master")

@@ -36,10 +36,10 @@ var (
 	withDirectRouting = eachBackend(func(b *render.Backend) { b.Method = topology.MethodDirect })
 )
 
-// downtime runs the site, and returns how long a service has failed on the host.
-func (h *host) downtime(service int, duration time.Duration) (down time.Duration) {
+// downtime runs the site, and returns how long its first service has failed on the host.
+func (h *host) downtime(duration time.Duration) (down time.Duration) {
 	for range duration / tick {
-		if h.site.run(tick); !h.serves(service) {
+		if h.site.run(tick); !h.serves(0) {
 			down += tick
 		}
 	}
@@ -128,10 +128,10 @@ func TestAHeldCommitIsAdmittedOnceItsBackendsPass(t *testing.T) {
 	h.down[backendAddress(5)] = true
 	h.push(func(c *commit) { c.services[0] = map[int]uint32{5: 1} })
 	h.poll()
-	down := h.downtime(0, time.Minute)
+	down := h.downtime(time.Minute)
 	h.expectKeptOut(false, "b5")
 	h.down[backendAddress(5)] = false
-	if down += h.downtime(0, 5*time.Second); down != 0 {
+	if down += h.downtime(5 * time.Second); down != 0 {
 		t.Errorf("the service failed for %s", down)
 	}
 	h.expectProven()
@@ -207,14 +207,14 @@ func TestACommitThatBreaksTheTableIsReverted(t *testing.T) {
 	h := soleHost(t)
 	h.push(func(c *commit) { c.changes[0], c.services[5] = withDirectRouting, map[int]uint32{0: 1} })
 	h.poll()
-	if down := h.downtime(0, 10*time.Second); down == 0 || down > 2*time.Second || h.weights(5) != "absent" {
+	if down := h.downtime(10 * time.Second); down == 0 || down > 2*time.Second || h.weights(5) != "absent" {
 		t.Errorf("the service failed for %s, and the new one is %s", down, h.weights(5))
 	}
 	h.expectKeptOut(true, "answered 0 of 4 probes", "4 of 4 before")
 
 	h.restart()
 	h.poll()
-	if down := h.downtime(0, 10*time.Second); down != 0 {
+	if down := h.downtime(10 * time.Second); down != 0 {
 		t.Errorf("after a restart, the service failed for %s", down)
 	}
 	h.expectKeptOut(true)
@@ -331,7 +331,7 @@ func TestATrialSurvivesACrashAtAnyMoment(t *testing.T) {
 			h.crash()
 			h.start()
 			h.poll()
-			if down := h.downtime(0, 5*time.Second); down != 0 {
+			if down := h.downtime(5 * time.Second); down != 0 {
 				t.Errorf("the service failed for %s", down)
 			}
 			h.expectProven()

@@ -182,9 +182,10 @@ func (t *backendTest) harm(host Host, wasUp func(int) bool) (evidence string, st
 
 func (t *backendTest) judge(now time.Time, host Host, ps *probes) (Result, Finding) {
 	evidence, state := t.harm(host, func(i int) bool { return t.wasHealth(host, i) != model.Down })
-	if state == model.Up {
+	switch state {
+	case model.Up:
 		return Passed, Finding{}
-	} else if state == model.Unknown {
+	case model.Unknown:
 		return Undecided, Finding{}
 	}
 	if !t.probesOld {
