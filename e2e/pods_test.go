@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -75,6 +77,10 @@ func TestKubePodsAreBackendsWhateverIsAway(t *testing.T) {
 
 	t.Log("and stay, across a restart, while the API server is away too")
 	link.SetCut(true)
+	lab.Eventually(t, func() error {
+		saved, _ := os.ReadFile(filepath.Join(f.stateDir, "pods.json"))
+		return contains(string(saved), "10.2.0.2")
+	})
 	f.kill()
 	setPods("")
 	f.start()

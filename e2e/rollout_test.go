@@ -110,12 +110,36 @@ func TestARolloutGoesBackWhenAVIPLosesItsOneMaster(t *testing.T) {
 	p.low.awaitRole(model.Master)
 	awaitFailure(t, rollout, "failed in wave canary: 192.0.2.100 in pool main: more than one master")
 	p.expectBranches(p.first, p.first)
-	p.low.awaitCommit(p.first)
+	expect(t, "the first wave's commit", p.low.status().Applied.Commit, p.first)
+}
+
+func TestARolloutAnswersForWhatAKilledOneHasLeft(t *testing.T) {
+	t.Parallel()
+	p := newWavePair(t, "http")
+	good := p.repository.push("note", "// good")
+	p.rollout("--to", "canary").exits(0)
+	p.repository.push("api", `services: api: {pools: ["main"], vip: "192.0.2.100", vrid: 2}`)
+	p.rollout("--all", "--to", "canary").exits(0)
+	p.low.awaitRole(model.Master)
+	p.rollout().exits(1, "more than one master", "back to "+good[:12])
+	expect(t, "the first wave's commit", p.low.status().Applied.Commit, good)
+
+	t.Log("a later commit hides nothing, and a gateway that stays behind is named")
+	p.rollout("--all", "--to", "canary").exits(0)
+	p.low.awaitRole(model.Master)
+	later := p.repository.push("note", "// later")
+	rollout := p.client.Start(p.command())
+	p.low.awaitCommit(later)
+	p.low.vipsmith("hold", "--reason", "new kernel").exits(0)
+	awaitFailure(t, rollout, "more than one master", "the commit is still in force on low: ", "new kernel")
 }
 
 func TestARolloutNeedsAGatewayInEachWave(t *testing.T) {
 	t.Parallel()
 	p := newWavePair(t, "http")
+	p.repository.push("waves", strings.ReplaceAll(canaryWave("0s"), "name=low", "name=lwo"))
+	p.rollout().exits(1, "wave canary has no gateway")
+	p.repository.write("waves", canaryWave("0s"))
 	p.low.vipsmith("hold", "--reason", "new kernel").exits(0)
 	commit := p.repository.push("note", "// nothing")
 	p.rollout().exits(1, "stopped at wave canary, where no gateway can try the commit: low: it is on hold: new kernel")

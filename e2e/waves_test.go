@@ -88,4 +88,17 @@ func TestASignedWaveGoesBackByOneCommitOnly(t *testing.T) {
 	f.syncFails("older than the applied commit")
 	expect(t, "what holds it", f.status().Held.By, model.ByRewind)
 	f.expectVIPs(2)
+
+	t.Log("going back opens no way to the commits in between")
+	for vips := 5; vips <= 6; vips++ {
+		f.repository.write("vips", floating(vips))
+		commits = append(commits, f.repository.Commit("Sign", "--gpg-sign="+key))
+	}
+	for _, commit := range []string{commits[4], commits[1]} {
+		f.repository.SetBranch(lastWave, commit)
+		f.sync()
+	}
+	f.repository.SetBranch(lastWave, commits[3])
+	f.syncFails("older than the applied commit")
+	f.expectVIPs(2)
 }

@@ -105,6 +105,16 @@ type Verdict struct {
 	// Deaths counts the agents that have died while it was in force and unproven. Stopped says that the last one was told to.
 	Deaths  int  `json:"deaths,omitzero"`
 	Stopped bool `json:"stopped,omitzero"`
+	// Mistakes keep an outage from letting them in, with a later commit or after a restart.
+	Mistakes []Mistake `json:"mistakes,omitempty"`
+}
+
+// A Mistake is a change to a service that failed while its old backends passed.
+type Mistake struct {
+	Frontend string `json:"frontend"`
+	// Change names a new probe that failed, or the new quorum.
+	Change string           `json:"change"`
+	Passed []netip.AddrPort `json:"passed"`
 }
 
 // ServiceStanding is how one frontend of the plan in force stands.

@@ -13,7 +13,7 @@ import (
 func RolloutOf(s *engine.Snapshot, commit string) *Rollout {
 	current, newest := s.Applied.Proven(), s.Candidate
 	r := &Rollout{Commit: commit, Exact: current != nil && current.Names(commit), NoGit: newest != nil && !newest.Revision.InGit()}
-	r.Applied = r.Exact
+	r.Applied, r.History = r.Exact, historyOf(s.Applied.History)
 	// A descendant counts too, unless the source has gone back to the commit itself.
 	if !r.Exact && current != nil && newest != nil && !newest.Revision.Names(commit) {
 		// An untrusted commit comes with no history.
@@ -22,6 +22,17 @@ func RolloutOf(s *engine.Snapshot, commit string) *Rollout {
 	}
 	r.Fetched = r.Applied || (newest != nil && (newest.Revision.Names(commit) || (newest.History != nil && newest.History.Contains(commit))))
 	return r
+}
+
+// historyOf names a commit once, however often another source has changed beside it.
+func historyOf(revisions []model.Revision) (history []model.Commit) {
+	const maxCommits = 10
+	for i := len(revisions) - 1; i >= 0 && len(history) < maxCommits; i-- {
+		if i == 0 || revisions[i-1].Commit != revisions[i].Commit {
+			history = append(history, model.Commit{Commit: revisions[i].Commit, Time: revisions[i].Time})
+		}
+	}
+	return history
 }
 
 // JudgeSync succeeds if the host holds the newest commit or, given a rollout, that commit or a descendant.

@@ -59,6 +59,8 @@ type Rollout struct {
 	Exact bool `json:"exact"`
 	// NoGit says that the sources are all directories, which have no commits.
 	NoGit bool `json:"noGit,omitzero"`
+	// History has the latest commits that came into force, newest first.
+	History []model.Commit `json:"history,omitempty"`
 }
 
 // Summary condenses the status.

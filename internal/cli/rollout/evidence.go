@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/vipsmith/vipsmith/internal/model"
@@ -31,6 +32,8 @@ type vipKey struct {
 
 // evidence tells what the commit has done from what was so before it.
 type evidence struct {
+	// hasPassed tells whether a commit has reached every wave. The rollout brings along those that have not.
+	hasPassed func(commit string) bool
 	// wasSilent and wasUnconverged hold gateways, as they were before their wave.
 	wasSilent, wasUnconverged map[string]bool
 	hadNoMaster               map[vipKey]bool
@@ -38,23 +41,58 @@ type evidence struct {
 	lostSince map[vipKey]time.Time
 }
 
-func newEvidence() *evidence {
-	return &evidence{map[string]bool{}, map[string]bool{}, map[vipKey]bool{}, map[vipKey]time.Time{}}
+func newEvidence(hasPassed func(commit string) bool) *evidence {
+	return &evidence{hasPassed, map[string]bool{}, map[string]bool{}, map[vipKey]bool{}, map[vipKey]time.Time{}}
 }
 
-// noteBefore records what is already amiss as a wave begins. Where an earlier run was cut
-// short in that wave, the commit may be the cause, so only silence is excused.
-func (e *evidence) noteBefore(report *fleet.Report, members map[string]bool, isResumed bool) {
+// blames reports whether a fault began under a commit that has not passed, and no other has had time to mend it.
+// All the times are the agent's, so a wrong clock does no harm.
+func (e *evidence) blames(s *status.Summary, began time.Time) bool {
+	end := s.Time
+	for _, commit := range cmp.Or(s.Rollout, &status.Rollout{}).History {
+		hasPassed := e.hasPassed(commit.Commit)
+		if !began.Before(commit.Time) || (hasPassed && end.Sub(commit.Time) >= fleet.RecoveryTime) {
+			return !hasPassed
+		}
+		end = commit.Time
+	}
+	return false
+}
+
+// noteBefore records what is already amiss as a wave begins, unless an earlier rollout may have left it so.
+func (e *evidence) noteBefore(report *fleet.Report, members map[string]bool) {
 	for _, g := range report.Gateways {
-		if members[g.Name] {
-			e.wasSilent[g.Name], e.wasUnconverged[g.Name] = g.Summary == nil, g.Summary != nil && !g.Summary.Converged && !isResumed
+		if s := g.Summary; members[g.Name] {
+			e.wasSilent[g.Name], e.wasUnconverged[g.Name] = s == nil, s != nil && !s.Converged && !e.blames(s, s.Time)
 		}
 	}
+	suspects := e.suspectVIPs(report)
 	for _, vip := range report.VIPs {
-		if key := (vipKey{vip.Pool, vip.Address}); vip.State != fleet.OneMaster && !isResumed && e.lostSince[key].IsZero() {
+		if key := (vipKey{vip.Pool, vip.Address}); vip.State != fleet.OneMaster && vip.State != fleet.Absent && !suspects[key] && e.lostSince[key].IsZero() {
 			e.hadNoMaster[key] = true
 		}
 	}
+}
+
+// suspectVIPs finds those whose roles last changed while one of their gateways had a commit that has not passed.
+func (e *evidence) suspectVIPs(report *fleet.Report) map[vipKey]bool {
+	ages, holders := map[vipKey]time.Duration{}, map[vipKey][]*status.Summary{}
+	for _, g := range report.Gateways {
+		for _, router := range cmp.Or(g.Summary, &status.Summary{}).Routers {
+			for _, vip := range router.VIPs {
+				key, age := vipKey{router.Pool, vip.IP}, g.Summary.Time.Sub(router.Since)
+				if holders[key] == nil || age < ages[key] {
+					ages[key] = age
+				}
+				holders[key] = append(holders[key], g.Summary)
+			}
+		}
+	}
+	suspects := map[vipKey]bool{}
+	for key, age := range ages {
+		suspects[key] = slices.ContainsFunc(holders[key], func(s *status.Summary) bool { return e.blames(s, s.Time.Add(-age)) })
+	}
+	return suspects
 }
 
 // stageOf also says why. Its ahead holds the branches that this rollout has moved (false), or has yet to (true).
@@ -101,8 +139,14 @@ func refusedBy(s *status.Summary) string {
 
 func (e *evidence) stageAfterApplying(g fleet.Gateway) (stage, string) {
 	s := g.Summary
-	if stop, isNew := g.LatestStop(); isNew {
-		return failed, fmt.Sprintf("service %s served, and has stopped: %s", stop.Subject, stop.Message)
+	for _, stop := range g.Stops() {
+		switch reason := fmt.Sprintf("service %s served, and has stopped: %s", stop.Subject, stop.Message); {
+		case !stop.Since.Before(s.Applied.Time):
+			return failed, reason
+		// This commit may be the one that mends it.
+		case e.blames(s, stop.Since):
+			return waiting, "under an earlier commit that has not passed, " + reason
+		}
 	}
 	if !s.Converged && !s.DryRun && !e.wasUnconverged[g.Name] {
 		return waiting, cmp.Or(g.Explain(status.NotConverged, status.RouterFault), "it has not converged")

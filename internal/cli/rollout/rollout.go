@@ -58,14 +58,14 @@ type wave struct {
 
 // Run prints its progress. It fails unless the commit has passed each wave that it was to reach.
 func Run(ctx context.Context, options Options) error {
-	r := &rollout{Options: options, evidence: newEvidence(), reached: map[string]bool{}, ahead: map[string]bool{}}
+	r := &rollout{Options: options, reached: map[string]bool{}, ahead: map[string]bool{}}
 	err := r.run(ctx)
 	switch _, hasFailed := errors.AsType[failure](err); {
 	case errors.Is(err, errPassed):
 		r.sayf("%s than %.12s", err, r.Commit)
 		return nil
 	case hasFailed:
-		return errors.Join(err, r.goBack(context.WithoutCancel(ctx)))
+		return errors.Join(err, r.goBack(ctx))
 	case err != nil && ctx.Err() != nil:
 		return fmt.Errorf("%w: the branches stay as they are; run this again to go on", context.Cause(ctx))
 	}
@@ -86,9 +86,16 @@ func (r *rollout) run(ctx context.Context) (err error) {
 	case r.All:
 		return r.advance(ctx, movesOf(due))
 	}
+	if err := r.checkSelectors(due); err != nil {
+		return err
+	}
 	if err := r.markStart(ctx); err != nil {
 		return err
 	}
+	everywhere := r.branches.at[topology.LastWave]
+	r.evidence = newEvidence(func(commit string) bool {
+		return commit != r.Commit && (everywhere == "" || commit == everywhere || r.branches.precedes(commit, everywhere))
+	})
 	for i, w := range due {
 		if err := r.pass(ctx, w, r.waves[i+1:]); err != nil {
 			return err
@@ -142,6 +149,16 @@ func (r *rollout) dueWaves() ([]wave, error) {
 	return r.waves, nil
 }
 
+// checkSelectors keeps a typo from taking a commit past its canaries.
+func (r *rollout) checkSelectors(waves []wave) error {
+	for _, w := range waves {
+		if w.Name != topology.LastWave && !slices.ContainsFunc(r.Survey.Roster.Gateways, func(g *topology.Gateway) bool { return g.Wave == w.Name }) {
+			return fmt.Errorf("wave %s has no gateway, so nothing would try the commit there: mend its gatewaySelector, or remove it", w.Name)
+		}
+	}
+	return nil
+}
+
 func movesOf(waves []wave) (moves []string) {
 	for _, w := range waves {
 		moves = append(moves, w.moves...)
@@ -176,7 +193,8 @@ func (r *rollout) pass(ctx context.Context, w wave, later []wave) error {
 		w.Soak = 0
 	}
 	before := r.ask(ctx)
-	r.evidence.noteBefore(before, w.members, r.branches.hasCommit(w.Name) && !hasPassed)
+	r.evidence.noteBefore(before, w.members)
+	r.noteWayBack(before, w)
 	if err := r.judge(before).checkWitness(w); err != nil {
 		return err
 	}
@@ -187,8 +205,12 @@ func (r *rollout) pass(ctx context.Context, w wave, later []wave) error {
 	if _, hasFailed := errors.AsType[failure](err); hasFailed {
 		return fmt.Errorf("commit %.12s failed in wave %s: %w", r.Commit, w.Name, err)
 	}
-	if err == nil {
+	switch {
+	case err != nil:
+	case r.last.has(done, w.members):
 		r.sayf("%s: passed", w.Name)
+	default:
+		r.sayf("%s: passed untried, since no gateway that is asked follows its branch yet", w.Name)
 	}
 	return err
 }
@@ -199,26 +221,6 @@ func (r *rollout) advance(ctx context.Context, waves []string) error {
 	}
 	for _, wave := range waves {
 		r.sayf("%s: %s is at %.12s", wave, r.branches.name(wave), r.Commit)
-	}
-	return nil
-}
-
-func (r *rollout) goBack(ctx context.Context) error {
-	if r.Survey.Roster.Waves == nil {
-		return errors.New("the commit has no waves, so its gateways follow no branch that could go back: revert it")
-	}
-	waves := movesOf(r.waves)
-	targets, err := r.branches.goBack(ctx, waves)
-	if err != nil {
-		return fmt.Errorf("the branches are not moved back, so revert the commit: %w", err)
-	}
-	for _, wave := range waves {
-		if targets[wave] != "" {
-			r.sayf("%s: moved %s back to %.12s", wave, r.branches.name(wave), targets[wave])
-		}
-	}
-	if slices.ContainsFunc(waves, r.branches.hasCommit) {
-		return errors.New("not every wave has an earlier commit to go back to: revert this one, and roll that out")
 	}
 	return nil
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/vipsmith/vipsmith/internal/host/trial"
-
 	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/render"
 )

@@ -5,9 +5,8 @@ import (
 	"log/slog"
 	"slices"
 
-	"github.com/vipsmith/vipsmith/internal/host/trial"
-
 	"github.com/vipsmith/vipsmith/internal/host/guard"
+	"github.com/vipsmith/vipsmith/internal/host/trial"
 	"github.com/vipsmith/vipsmith/internal/model"
 )
 
@@ -94,6 +93,9 @@ func (m *Machine) inquire(c *model.Candidate) {
 	}
 	if len(c.Revision.Signed) > 0 && current != nil && !m.isWaveGoingBack(c) {
 		search.Seen = []model.Revision{*current}
+		if left := m.waveLeft(); left != nil {
+			search.Seen = append(search.Seen, *left)
+		}
 		if q.rollback != nil {
 			// The others were never applied, and may not even be signed.
 			search.Seen = append(search.Seen, q.rollback.From[0])
@@ -112,12 +114,27 @@ func (m *Machine) isWaveGoingBack(c *model.Candidate) bool {
 	if current == nil || m.LastAttempt.Branch == "" || len(commits) != len(current.Commits) || !slices.Equal(commits[1:], current.Commits[1:]) {
 		return false
 	}
-	for _, earlier := range slices.Backward(m.Applied.History) {
-		if earlier.Commit != current.Commit {
-			return earlier.Commit == c.Revision.Commit
+	at := m.previousCommit()
+	return at >= 0 && m.Applied.History[at].Commit == c.Revision.Commit
+}
+
+// waveLeft returns the revision from which the wave has gone back, if it has. What lies between the two is a replay too.
+func (m *Machine) waveLeft() *model.Revision {
+	at, isCurrent := m.previousCommit(), func(r model.Revision) bool { return r.Commit == m.Applied.Current().Commit }
+	if at < 0 || m.LastAttempt.Branch == "" || !slices.ContainsFunc(m.Applied.History[:at], isCurrent) {
+		return nil
+	}
+	return &m.Applied.History[at]
+}
+
+// previousCommit returns the place in the history of the first source's commit before this one, or -1.
+func (m *Machine) previousCommit() int {
+	for i, earlier := range slices.Backward(m.Applied.History) {
+		if earlier.Commit != m.Applied.Current().Commit {
+			return i
 		}
 	}
-	return false
+	return -1
 }
 
 func (m *Machine) historySearched(answer model.HistorySearched) {

@@ -34,9 +34,10 @@ type attempt struct {
 	allowed  model.Allowances
 	scope    *trial.Scope
 	// trial begins once the kernel has nothing left to do.
-	trial   *trial.Trial
-	result  trial.Result
-	finding trial.Finding
+	trial    *trial.Trial
+	result   trial.Result
+	finding  trial.Finding
+	mistakes []model.Mistake
 }
 
 // maxDeaths lets one crash be chance.
@@ -73,8 +74,8 @@ func (m *Machine) trialObstacle(c *model.Candidate, a *attempt) (by, reason stri
 	if m.attempt = a; a.result != trial.Failed {
 		return "", "", a.result == trial.Passed
 	}
-	if !verdict.Revision.Same(&c.Revision) || verdict.Service != a.finding.Service || verdict.Reason == "" {
-		m.Orders.Verdict = &model.Verdict{Revision: c.Revision, Service: a.finding.Service, Reason: a.finding.Evidence}
+	if !verdict.Revision.Same(&c.Revision) || verdict.Service != a.finding.Service || verdict.Reason == "" || len(verdict.Mistakes) != len(a.mistakes) {
+		m.Orders.Verdict = &model.Verdict{Revision: c.Revision, Service: a.finding.Service, Reason: a.finding.Evidence, Mistakes: a.mistakes}
 	}
 	return model.ByTrial, a.finding.Evidence + wayOut(a.finding.Service), true
 }
@@ -115,15 +116,15 @@ func (m *Machine) Judge(now time.Time) []model.Effect {
 	}
 	if a := m.attempt; a != nil && a.result != trial.Passed {
 		if a.trial == nil {
-			a.trial = m.lab.Begin(a.scope, m.Plan.HostPlan, m.Candidate.Plan)
+			a.trial = m.lab.Begin(a.scope, m.Plan.HostPlan, m.Candidate.Plan, cmp.Or(m.Orders.Verdict, &model.Verdict{}).Mistakes)
 		}
 		result, finding := a.trial.Judge(now)
 		// Once held, it stays so until it has passed.
 		if result == trial.Undecided && a.result == trial.Failed {
 			return m.finish()
 		}
-		if result != a.result || finding != a.finding {
-			a.result, a.finding = result, finding
+		if mistakes := a.trial.Mistakes(); result != a.result || finding != a.finding || len(mistakes) != len(a.mistakes) {
+			a.result, a.finding, a.mistakes = result, finding, mistakes
 			m.admit()
 		}
 	}

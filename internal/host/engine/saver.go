@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/vipsmith/vipsmith/internal/host/serving"
-
 	"github.com/vipsmith/vipsmith/internal/model"
 )
 

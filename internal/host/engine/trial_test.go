@@ -108,18 +108,82 @@ func TestAMistakeThatShowsBeforehandIsNeverApplied(t *testing.T) {
 }
 
 func TestAnOutageLetsNoHeldMistakeIn(t *testing.T) {
+	mistakes := map[string]func(*render.Service){"a check": withTypo, "a port": withClosedPort, "a quorum": func(s *render.Service) { s.Quorum = 30 }}
+	for name, meanwhile := range map[string]func(*host){
+		"an empty commit": func(h *host) { h.push(func(*commit) {}) },
+		"a weight":        func(h *host) { h.push(func(c *commit) { c.services[0][1], c.services[1][1] = 7, 7 }) },
+		"a restart":       func(h *host) { h.restart() },
+	} {
+		for kind, mistake := range mistakes {
+			t.Run(kind+", then "+name, func(t *testing.T) {
+				h := soleHost(t)
+				h.change(0, mistake)
+				h.poll()
+				h.site.run(5 * time.Second)
+				h.isCut = true
+				h.site.run(time.Minute)
+				meanwhile(h)
+				h.poll()
+				h.site.run(time.Minute)
+				h.isCut = false
+				h.site.run(time.Second)
+				if h.expectKeptOut(false); !h.serves(0) {
+					t.Error("the service has not come back")
+				}
+			})
+		}
+	}
+}
+
+func TestAnOutageKeepsNoFixOut(t *testing.T) {
 	h := soleHost(t)
 	h.change(0, withTypo)
 	h.poll()
 	h.site.run(5 * time.Second)
 	h.isCut = true
-	h.push(func(*commit) {})
-	h.poll()
 	h.site.run(time.Minute)
-	h.isCut = false
-	h.site.run(time.Second)
-	if h.expectKeptOut(false); !h.serves(0) {
-		t.Error("the service has not come back")
+	h.change(0, withPath)
+	h.poll()
+	h.site.run(2 * time.Second)
+	h.expectProven()
+}
+
+func TestAPortThatWasClosedAlreadyHoldsNoNewCheck(t *testing.T) {
+	h := soleHost(t)
+	for _, path := range []string{"/old", "/new"} {
+		h.push(func(c *commit) {
+			c.services[5], c.changes[5] = map[int]uint32{0: 1, 1: 1}, func(s *render.Service) {
+				s.Check, s.Backends[1].Address = &topology.Check{Type: "http", Port: 8404, Path: path}, netip.AddrPortFrom(backendAddress(1), closedPort)
+			}
+		})
+		h.poll()
+		h.site.run(5 * time.Second)
+		h.expectProven()
+	}
+}
+
+func TestAnOutageBesideANewHostRouteHoldsNothingForLong(t *testing.T) {
+	for name, isToBlame := range map[string]bool{"the route": true, "an outage": false} {
+		t.Run(name, func(t *testing.T) {
+			h, hasCome := soleHost(t), false
+			h.push(func(c *commit) {
+				c.edit = func(r *render.Router) {
+					r.HostRoutes = []topology.HostRoute{{Prefix: netip.MustParsePrefix("10.0.0.0/24")}}
+				}
+			})
+			h.poll()
+			for range 30 * time.Second / tick {
+				isInForce := h.engine.Snapshot().Plan.Routers[0].HostRoutes != nil
+				hasCome = hasCome || isInForce
+				h.isCut = isInForce || (hasCome && !isToBlame)
+				h.site.run(tick)
+			}
+			if isToBlame {
+				h.expectKeptOut(true)
+			} else {
+				h.expectProven()
+			}
+		})
 	}
 }
 

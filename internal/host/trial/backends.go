@@ -19,6 +19,7 @@ type backendTest struct {
 	next []newBackend
 	suspicion
 	probesOld bool
+	mistake   model.Mistake
 }
 
 // backendProbes are a backend's check, and a connection to its port if the check makes none.
@@ -28,7 +29,7 @@ type oldBackend struct {
 	// key is its check's in the plan in force, if it has one.
 	key model.CheckKey
 	backendProbes
-	// frozen is its state when the suspicion was confirmed, so that no later outage lets the commit in.
+	// frozen is its state when the suspicion was confirmed.
 	frozen model.Health
 }
 
@@ -145,6 +146,15 @@ func (t *backendTest) nextHealth(host Host, i int) model.Health {
 	return t.next[i].state()
 }
 
+// hadClients reports whether the plan in force sends clients to a backend's port just so.
+func (t *backendTest) hadClients(host Host, i int) bool {
+	now := &t.after.Backends[i]
+	return slices.ContainsFunc(t.next[i].earlier, func(at int) bool {
+		was := &t.before.Backends[at]
+		return was.Destination() == now.Destination() && was.Weight > 0 && !was.Fallback && needsPortProbe(t.before, was) && t.inForce(host, at) == model.Up
+	})
+}
+
 // harm finds a backend that the commit would wrongly lose, or send clients to in vain.
 // The old states decide how well the service must do. It is Unknown while a new probe could yet tell.
 func (t *backendTest) harm(host Host, wasUp func(int) bool) (evidence string, state model.Health) {
@@ -154,8 +164,12 @@ func (t *backendTest) harm(host Host, wasUp func(int) bool) (evidence string, st
 	}
 	passes := func(i int) bool { return t.nextHealth(host, i) == model.Up }
 	// A removal or a weight is no mistake, so the service need do no better than if all that is new worked.
+	isQuorumTooHigh := t.isConfirmed && t.mistake.Change == t.changeAt(none)
 	shouldPass := func(i int) bool {
 		next := &t.next[i]
+		if isQuorumTooHigh && next.same != none && wasUp(next.same) {
+			return true
+		}
 		return passes(i) || t.nextHealth(host, i) == model.Unknown || (next.same == none && (next.earlier == nil || slices.ContainsFunc(next.earlier, wasUp)))
 	}
 	wanted := min(was, levelOf(t.after, min(keptQuorum(t.before), keptQuorum(t.after)), shouldPass))
@@ -165,7 +179,7 @@ func (t *backendTest) harm(host Host, wasUp func(int) bool) (evidence string, st
 	}
 	for i, next := range slices.Backward(t.next) {
 		b, health := &t.after.Backends[i], t.nextHealth(host, i)
-		getsClients := next.port != nil && !b.Fallback && next.check.state() != model.Down
+		getsClients := next.port != nil && !b.Fallback && next.check.state() != model.Down && !t.hadClients(host, i)
 		switch {
 		case b.Weight == 0:
 		case health == model.Unknown && (level < wanted || getsClients):
@@ -201,9 +215,8 @@ func (t *backendTest) judge(now time.Time, host Host, ps *probes) (Result, Findi
 	_, fresh := t.harm(host, func(i int) bool { return t.old[i].state() == model.Up })
 	wasConfirmed := t.isConfirmed
 	result := t.suspicion.judge(now, fresh == model.Down, longest+2*ps.interval)
-	for i := 0; t.isConfirmed && !wasConfirmed && i < len(t.old); i++ {
-		t.old[i].frozen = cmp.Or(t.old[i].state(), model.Down)
-		t.releaseOld(i, ps)
+	if t.isConfirmed && !wasConfirmed {
+		t.confirm(ps)
 	}
 	return result, describe(t.after).saying("%s", evidence)
 }

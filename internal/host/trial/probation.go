@@ -142,6 +142,10 @@ func (p *Probation) prepare(now time.Time, w *watch) (hasPassed bool) {
 		p.blame(w, "was left with no backends: "+render.EndpointsKey(*w.to.Kubernetes)+" has no ready endpoints for it")
 	case len(standing.Serving) == 0 && w.hasOtherRoutes && !w.isControl:
 		p.blame(w, "lost its backends when the host's routes changed")
+	case len(standing.Serving) == 0 && w.hasOtherRoutes:
+		if now.Sub(p.since) >= recoveryTime(standing.Service) {
+			p.blame(w, "has no backend that passes either")
+		}
 	// Backends that passed their trial and fail now are an outage.
 	case len(standing.Serving) == 0, !w.isProbed, !isProbed(w.to):
 		return true
@@ -149,6 +153,16 @@ func (p *Probation) prepare(now time.Time, w *watch) (hasPassed bool) {
 		w.probe = probeOf(standing)
 	}
 	return false
+}
+
+// recoveryTime is ample for backends that can be reached again to pass their checks.
+func recoveryTime(service *render.Service) (longest time.Duration) {
+	for i := range service.Backends {
+		if c := service.CheckOf(&service.Backends[i]); c != nil {
+			longest = max(longest, time.Duration(c.Rise+1)*time.Duration(max(c.Interval, c.RetryDelay)+c.Timeout))
+		}
+	}
+	return max(longest, maxProbation)
 }
 
 // judgeVIPs waits a moment, since a router finds some faults only when it takes its VIPs.

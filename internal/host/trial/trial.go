@@ -29,7 +29,7 @@ type Trial struct {
 }
 
 // Begin starts a trial, which must be ended.
-func (l *Lab) Begin(scope *Scope, inForce *render.HostPlan, plan *model.Plan) *Trial {
+func (l *Lab) Begin(scope *Scope, inForce *render.HostPlan, plan *model.Plan, known []model.Mistake) *Trial {
 	t, backends := &Trial{lab: l, scope: scope, inForce: inForce, plan: plan, survey: survey{pending: slices.Clone(scope.needs)}}, 0
 	for _, change := range scope.services {
 		backends += len(change.after.Backends)
@@ -39,7 +39,9 @@ func (l *Lab) Begin(scope *Scope, inForce *render.HostPlan, plan *model.Plan) *T
 		// New pods are known only once their plan is in force.
 		before, after := l.WithPods(change.before), l.WithPods(change.after)
 		if before != nil && after != nil && (change.hasNewProbes || after.TakesPods()) {
-			t.backends = append(t.backends, newBackendTest(before, after, t.probes))
+			test := newBackendTest(before, after, t.probes)
+			test.recall(known)
+			t.backends = append(t.backends, test)
 		}
 	}
 	for _, change := range scope.groups {

@@ -24,15 +24,14 @@ func (g Gateway) Explain(codes ...status.Code) string {
 	return strings.Join(parts, "; ")
 }
 
-// LatestStop returns the service that served and was the last to stop, if any has, and whether
-// that was under the commit in force. Both times are the agent's, so a wrong clock does no harm.
-func (g Gateway) LatestStop() (stop status.Line, isNew bool) {
+// Stops returns the services that served and have stopped, the latest first. Their times are the agent's.
+func (g Gateway) Stops() []status.Line {
 	for _, c := range g.conditions() {
-		if c.Code == status.ServiceStopped && len(c.Details) > 0 {
-			return c.Details[0], g.Summary.Applied != nil && !c.Time.Before(g.Summary.Applied.Time)
+		if c.Code == status.ServiceStopped {
+			return c.Details
 		}
 	}
-	return stop, false
+	return nil
 }
 
 // causes says why some gateways hold a commit or have lost a service, once for those that say the same.

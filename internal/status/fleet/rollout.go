@@ -24,8 +24,8 @@ const (
 	Stopped Progress = "stopped"
 )
 
-// recoveryTime lets the checks pass after a commit that is to mend a service.
-const recoveryTime = 15 * time.Second
+// RecoveryTime lets the checks pass after a commit that is to mend a service.
+const RecoveryTime = 15 * time.Second
 
 // progressOf believes in a descendant only after a poll that is later than since,
 // on the agent's clock: the branch may have been rewound to the commit.
@@ -46,10 +46,10 @@ func progressOf(g Gateway, since time.Time) Progress {
 }
 
 func progressOfServices(g Gateway) Progress {
-	switch stop, isNew := g.LatestStop(); {
-	case stop.Since.IsZero():
+	switch stops, s := g.Stops(), g.Summary; {
+	case stops == nil:
 		return Done
-	case !isNew && g.Summary.Time.Sub(g.Summary.Applied.Time) < recoveryTime:
+	case stops[0].Since.Before(s.Applied.Time) && s.Time.Sub(s.Applied.Time) < RecoveryTime:
 		return Lagging
 	}
 	return Stopped
