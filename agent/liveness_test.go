@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/vipsmith/vipsmith/internal/announce"
-
 	"github.com/vipsmith/vipsmith/internal/host/engine"
 	"github.com/vipsmith/vipsmith/internal/host/health"
 	"github.com/vipsmith/vipsmith/internal/host/serving"

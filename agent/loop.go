@@ -8,10 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/vipsmith/vipsmith/internal/host/probe"
-
 	"github.com/vipsmith/vipsmith/internal/dataplane"
 	"github.com/vipsmith/vipsmith/internal/host/poll"
+	"github.com/vipsmith/vipsmith/internal/host/probe"
 	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/reconcile"
 )

@@ -269,10 +269,10 @@ func TestAVIPWaitsForItsInterfaceAndMovesWithoutAGap(t *testing.T) {
 	f.start()
 	f.repository.Write("hosts/gw/link.cue", "package topology\ngateways: gw: interface: \"eth1\"")
 	commit := f.repository.Commit("Move the VIPs")
-	f.syncFails(`no interface "eth1"`)
+	f.syncFails(`interface "eth1" does not exist`)
 	f.expectVIPs(1)
 
-	lab.NewSegment(t).Join(f.Host, "eth1")
+	lab.NewSegment(t).Join(f.Host, "eth1", "192.0.2.9/24")
 	f.awaitCommit(commit)
 	expect(t, "the VIP's interface", strings.Fields(f.Run("ip", "-brief", "address", "show", "to", "192.0.2.100"))[0][:4], "eth1")
 }

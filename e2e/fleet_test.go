@@ -73,6 +73,7 @@ func TestTheFleetViewCountsMasters(t *testing.T) {
 		hasLine(`low +.* ok +192.0.2.100 2001:db8::100 +-`)
 
 	p.repository.push("track", `gateways: {high: track: ["uplink"], low: track: ["uplink"]}`)
+	p.repository.Commit("Track a link that is not there\n\nAllow-Outage: yes")
 	p.low.call(model.Request{Command: model.SyncCommand})
 	p.high.start()
 	for _, g := range []*gateway{p.high, p.low} {

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 )
 
@@ -81,7 +82,7 @@ func TestARolloutOverThirtySites(t *testing.T) {
 	applied, _ := count(good)
 	expect(t, "the gateways that have the commit", applied, 7)
 
-	slow.sync()
+	slow.call(model.Request{Command: model.SyncCommand})
 	run(t, rollout()).exits(0, "has passed 3 of 3 waves, on 61 gateways")
 	lap("the next has finished")
 	applied, _ = count(good)

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/vipsmith/vipsmith/internal/testkit/gittest"
-
 	"github.com/vipsmith/vipsmith/internal/testkit/harm"
 	"github.com/vipsmith/vipsmith/internal/testkit/lab"
 )

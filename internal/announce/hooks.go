@@ -12,9 +12,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/vipsmith/vipsmith/render"
-
 	"github.com/vipsmith/vipsmith/internal/model"
+	"github.com/vipsmith/vipsmith/render"
 	"github.com/vipsmith/vipsmith/topology"
 )
 

@@ -7,9 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/vipsmith/vipsmith/internal/model"
-
 	"github.com/vipsmith/vipsmith/gitsync"
+	"github.com/vipsmith/vipsmith/internal/model"
 )
 
 // A Snapshot is one source at one moment. A commit never changes; a directory

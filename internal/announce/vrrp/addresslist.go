@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/vipsmith/vipsmith/internal/model"
-
 	"github.com/vipsmith/vipsmith/topology"
 )
 

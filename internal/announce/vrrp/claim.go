@@ -4,10 +4,9 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/vipsmith/vipsmith/topology"
-
 	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/render"
+	"github.com/vipsmith/vipsmith/topology"
 )
 
 // mode is what a router wants for a VIP. Where two name one VIP, the later

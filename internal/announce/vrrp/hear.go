@@ -8,10 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/vipsmith/vipsmith/topology"
-
 	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/render"
+	"github.com/vipsmith/vipsmith/topology"
 )
 
 // hear takes a packet that arrived on a channel.

@@ -8,9 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vipsmith/vipsmith/topology"
-
 	"github.com/vipsmith/vipsmith/render"
+	"github.com/vipsmith/vipsmith/topology"
 )
 
 // desk is a keeper with one interface that lives in memory.

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/vipsmith/vipsmith/internal/model"
-
 	"github.com/vipsmith/vipsmith/render"
 	"github.com/vipsmith/vipsmith/topology"
 )

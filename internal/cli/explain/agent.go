@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/vipsmith/vipsmith/internal/cli/slicesx"
-
 	"github.com/vipsmith/vipsmith/internal/model"
 	"github.com/vipsmith/vipsmith/internal/status"
 	"github.com/vipsmith/vipsmith/internal/text/prose"

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/vipsmith/vipsmith/internal/host/state"
-
 	"github.com/vipsmith/vipsmith/internal/model"
 )
 

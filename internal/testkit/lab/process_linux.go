@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"os"
 	"os/exec"
+	"runtime"
 	"strings"
 	"sync"
 	"syscall"
@@ -52,12 +53,17 @@ func (h *Host) Start(command *exec.Cmd) *Process {
 	command.SysProcAttr.Setpgid = true
 	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
 	command.WaitDelay = replyTimeout // an orphan may hold the output open
-	must(h.t, command.Start())
-	process.Process = command.Process
+	started := make(chan error)
 	go func() {
+		// Pdeathsig comes when the parent's thread ends, and VRRP ends the threads that it takes.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		started <- command.Start()
 		process.err = command.Wait()
 		close(process.ended)
 	}()
+	must(h.t, <-started)
+	process.Process = command.Process
 	h.t.Cleanup(func() {
 		<-process.ended
 		if h.t.Failed() {
