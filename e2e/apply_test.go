@@ -40,7 +40,8 @@ func TestAPushReachesTrafficByEveryMethodAndFamily(t *testing.T) {
 		services: marked: {vip: "192.0.2.104", fwmark: 7, persistence: {timeout: "1m", prefixLength4: 24, prefixLength6: 64}
 			backends: {four: address: "10.1.0.1", six: address: "fd00::1"}, families: ["ipv4"]}`)
 
-	s.start()
+	// The trial's probes would be counted too.
+	s.start("--trial=off")
 	expect(t, "the table", s.rules(), s.rendered())
 	for address, name := range map[string]string{
 		"192.0.2.100:80": "b1", "192.0.2.101:80": "direct", "192.0.2.102:80": "tunneled",
@@ -121,6 +122,7 @@ func TestOnceConvergesAndADryRunOnlyTells(t *testing.T) {
 	expect(t, "forwarding", s.Run("cat", "/proc/sys/net/ipv4/ip_forward"), "0\n")
 
 	t.Log("failed operations are all reported, and do not stop the others")
+	s.flags = append(s.flags, "--trial=off")
 	s.repository.push("web", service("web", 100, 2)+`services: web: backends: {x: address: "10.1.0.255", y: address: "192.0.2.255"}`)
 	s.once().exits(1, "add destination 10.1.0.255:8080", "add destination 192.0.2.255:8080")
 	expect(t, "the table", s.rules(), "-A -t 192.0.2.100:80 -s wlc\n-a -t 192.0.2.100:80 -r 10.1.0.2:8080 -m -w 10\n")

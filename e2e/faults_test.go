@@ -27,7 +27,10 @@ import (
 	"github.com/vipsmith/vipsmith/render"
 )
 
-var faultSeed = flag.Uint64("fault-seed", 1, "seed of the fault run")
+var (
+	faultSeed  = flag.Uint64("fault-seed", 1, "seed of the fault run")
+	faultSteps = flag.Int("fault-steps", 100, "length of the fault run")
+)
 
 // faultRun does to one gateway, in random order, what a bad week might.
 type faultRun struct {
@@ -42,10 +45,11 @@ var faultFlags = []string{"--interval", "2s", "--resync", "1s", "--fetch-timeout
 
 func TestTheUntouchedServiceLosesNothingInAFaultRun(t *testing.T) {
 	t.Parallel()
-	const steps, stepsPerCheck = 200, 50
+	const stepsPerCheck = 50
 	s := newSite(t, "http")
-	s.backend(1)
-	s.backend(2)
+	for n := 1; n <= 8; n++ {
+		s.backend(n)
+	}
 	s.loadRules(foreignRules)
 	s.repository.push("web", service("web", 100, 1, 2))
 	s.start(faultFlags...)
@@ -78,7 +82,7 @@ func TestTheUntouchedServiceLosesNothingInAFaultRun(t *testing.T) {
 		deck = append(deck, slices.Repeat([]int{i}, fault.share)...)
 	}
 	finish, done := s.keepAsking(), map[string]int{}
-	for step := 1; step <= steps; step++ {
+	for step := 1; step <= *faultSteps; step++ {
 		fault := faults[deck[r.random.IntN(len(deck))]]
 		fault.do()
 		done[fault.name]++

@@ -161,6 +161,8 @@ func TestDamagedStateDeletesNothingForeign(t *testing.T) {
 func TestAFullDiskCostsNoService(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "http")
+	s.backend(1)
+	s.backend(2)
 	must(t, syscall.Mount("tmpfs", s.stateDir, "tmpfs", 0, "size=256k"))
 	t.Cleanup(func() { _ = syscall.Unmount(s.stateDir, syscall.MNT_DETACH) })
 	// A local repository needs no cache, so the disk is first missed when saving.
@@ -184,5 +186,5 @@ func TestAFullDiskCostsNoService(t *testing.T) {
 
 	must(t, os.Remove(filler))
 	s.sync()
-	expect(t, "the table", s.rules(), s.rendered())
+	s.awaitRules(s.rendered())
 }
