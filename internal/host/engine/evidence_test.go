@@ -52,7 +52,7 @@ func (h *host) isAnswering(d render.Destination) bool {
 }
 
 // serves reports whether every client of a service would be answered.
-func (h *host) serves(service int) bool {
-	serving := h.servingOf(frontendOf(service))
+func (h *host) serves() bool {
+	serving := h.servingOf(frontendOf(0))
 	return len(serving) > 0 && !slices.ContainsFunc(serving, func(d render.Destination) bool { return !h.isAnswering(d) })
 }

@@ -39,7 +39,7 @@ var (
 // downtime runs the site, and returns how long its first service has failed on the host.
 func (h *host) downtime(duration time.Duration) (down time.Duration) {
 	for range duration / tick {
-		if h.site.run(tick); !h.serves(0) {
+		if h.site.run(tick); !h.serves() {
 			down += tick
 		}
 	}
@@ -127,7 +127,7 @@ func TestAnOutageLetsNoHeldMistakeIn(t *testing.T) {
 				h.site.run(time.Minute)
 				h.isCut = false
 				h.site.run(time.Second)
-				if h.expectKeptOut(false); !h.serves(0) {
+				if h.expectKeptOut(false); !h.serves() {
 					t.Error("the service has not come back")
 				}
 			})
@@ -372,7 +372,7 @@ func TestALaterCommitHidesNoMistake(t *testing.T) {
 		h.push(func(c *commit) { c.services[1][1] = 7 })
 		h.poll()
 		h.site.run(10 * time.Second)
-		if h.expectKeptOut(true); !h.serves(0) {
+		if h.expectKeptOut(true); !h.serves() {
 			t.Errorf("the service has %s", h.weights(0))
 		}
 	})
@@ -382,7 +382,7 @@ func TestATrialSurvivesACrashAtAnyMoment(t *testing.T) {
 	t.Run("a harmful commit", func(t *testing.T) {
 		atEachMoment(t, withDirectRouting, func(h *host) {
 			h.crash()
-			if h.start(); !h.serves(0) || h.weights(5) != "absent" {
+			if h.start(); !h.serves() || h.weights(5) != "absent" {
 				t.Errorf("the next agent serves %s, and %s", h.weights(0), h.weights(5))
 			}
 			h.poll()
