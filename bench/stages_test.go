@@ -16,7 +16,13 @@ import (
 // BenchmarkRecompile is an agent's work between a fetch and the kernel, when one
 // weight of the standard fleet changes. It runs in this process, for profiling.
 func BenchmarkRecompile(b *testing.B) {
-	repository, work, compiler := gittest.New(b), standardFleet, compile.New(sandbox.DefaultLimits)
+	for _, variant := range variants[:4] {
+		b.Run(variant.name, func(b *testing.B) { measureRecompile(b, variant.fleet) })
+	}
+}
+
+func measureRecompile(b *testing.B, work fleet) {
+	repository, compiler := gittest.New(b), compile.New(sandbox.DefaultLimits)
 	work.write(b, repository.Dir)
 	set, err := source.Open([]string{repository.URL()}, source.Options{})
 	succeed(b, err)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 )
 
 // IsOverlay reports whether a gateway's own layer leaves all that Overlay reuses as it is.
@@ -11,8 +12,11 @@ func (l *Layer) IsOverlay(gateway *Gateway) bool {
 	isPlainSetting := func(field *Node) bool {
 		return slices.Contains([]string{"priority", "track", "syncInterface", "labels"}, field.Name) || (field.Name == "interface" && len(gateway.Pools) < 2)
 	}
+	mayTakeAVRID := func(service *Node) bool {
+		return service.Field("pools") != nil || slices.ContainsFunc(Ties(service), func(tie string) bool { return strings.HasPrefix(tie, "vrid ") })
+	}
 	gateways := l.root.Field("gateways")
-	return !l.partial && !l.root.damaged() && len(l.root.without("services", "routes", "gateways", "defaults").Children) == 0 &&
+	return !slices.ContainsFunc(l.root.Field("services").children(), mayTakeAVRID) && !l.partial && !l.root.damaged() && len(l.root.without("services", "routes", "gateways", "defaults").Children) == 0 &&
 		(gateways == nil || len(gateways.without(gateway.Name).Children) == 0) &&
 		!slices.ContainsFunc(gateways.Field(gateway.Name).children(), func(field *Node) bool { return !isPlainSetting(field) })
 }

@@ -79,23 +79,17 @@ func (c *Compiler) Host(ctx context.Context, sources *Sources, host string) (*re
 	if !c.baseline.advance(r, host) {
 		plan, err := r.host(host)
 		if err != nil {
-			c.dropServices()
+			c.cache.dropServices(nil)
 			return nil, nil, err
 		}
 		c.baseline = newBaseline(r, host, plan)
 	}
-	c.dropServices()
+	c.cache.dropServices(nil)
 	return c.baseline.plan, c.baseline.warnings, nil
 }
 
 // Gateways returns the addresses of all in the cluster of the last successful Host. Some may be zero.
 func (c *Compiler) Gateways() []netip.Addr { return c.baseline.gateways }
-
-func (c *Compiler) dropServices() {
-	for _, e := range c.cache {
-		e.dropServices()
-	}
-}
 
 func (r *run) host(host string) (*render.HostPlan, error) {
 	if r.resolveFleet(nil); !r.found.HasErrors() && len(r.fleet.Gateways) > 0 && r.fleet.Gateway(host) == nil {
@@ -162,6 +156,7 @@ type run struct {
 	// hostLayers, ties and soundClasses are made when a check of the hosts needs them.
 	hostLayers   map[string]*topology.Layer
 	ties         ties
+	tieScope     tieScope
 	classes      map[string]string
 	soundClasses map[string]bool
 }

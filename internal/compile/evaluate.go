@@ -31,6 +31,8 @@ type evaluation struct {
 	// isPlain says that the directory and its ancestors hold plain data with no removal. One below
 	// that is plain too need not read them: as a peer, it is joined with them all the same.
 	isPlain bool
+	// sharesFiles says that the texts of Values may lie in their files' memory.
+	sharesFiles bool
 	// isDropped says that Values lacks its services, and source gives them all anew.
 	isDropped bool
 	source    func() *topology.Node
@@ -109,8 +111,10 @@ func (c *Compiler) evaluateTogether(units []*unit, plain map[*scope]bool, room i
 			if results[i] = c.evaluatePlain(u, plain[u.parent], room-int(used.Load())); results[i] != nil {
 				used.Add(int64(results[i].values))
 				evaluated.Add(1)
-				// This marks what is valid, so that the layer's own pass skips it.
-				topology.NewLayer(u.layer, results[i].Values)
+				// This marks what is valid, so that the layer's own pass skips it. A later commit may need little of it.
+				if c.baseline == nil {
+					topology.NewLayer(u.layer, results[i].Values)
+				}
 			}
 		})
 	}
@@ -129,11 +133,8 @@ func (c *Compiler) evaluatePlain(u *unit, alone bool, room int) *evaluation {
 	if values == nil {
 		return nil
 	}
-	// The values share their files' memory, so a plan that keeps some of each version would keep them all.
-	if c.baseline != nil {
-		values = unpack(pack(values))
-	}
 	e := u.stamped(schema.Result{Values: values})
+	e.sharesFiles = true
 	e.isPlain = alone && !slices.ContainsFunc(slices.Collect(maps.Values(files)), func(content []byte) bool { return bytes.Contains(content, []byte("remove")) })
 	e.source = func() *topology.Node {
 		return u.stamped(schema.Result{Values: literal.Evaluate(files, u.dir, topology.MaxNodes)}).Values
@@ -152,6 +153,14 @@ func unpack(packed []byte) *topology.Node {
 	return values
 }
 
+func (c cache) dropServices(except cache) {
+	for key, e := range c {
+		if except[key] != e {
+			e.dropServices()
+		}
+	}
+}
+
 // dropServices frees most of a directory's memory.
 func (e *evaluation) dropServices() {
 	if e.isDropped || e.Values.Field("services") == nil {
@@ -166,7 +175,7 @@ func (e *evaluation) dropServices() {
 
 func (e *evaluation) whole() *topology.Node {
 	if e.isDropped {
-		e.Values, e.isDropped = e.source(), false
+		e.Values, e.isDropped, e.sharesFiles = e.source(), false, true
 	}
 	return e.Values
 }

@@ -77,12 +77,12 @@ func (r *run) overlay(host string, whole bool) *topology.Topology {
 		return nil
 	}
 	if r.ties == nil {
-		r.ties = ties{}
-		_, _ = r.ties.addServices(r.merged.Root(), &evaluation{}) // a valid topology has room
-		r.ties.addLock(r.sources.lock)
+		r.ties, r.tieScope = ties{}, vridsByCluster(r.fleet)
+		_, _ = r.ties.addServices(r.merged.Root(), &evaluation{}, r.tieScope) // a valid topology has room
+		r.ties.addLock(r.sources.lock, r.tieScope)
 	}
 	added := ties{}
-	mentioned, ok := added.addServices(own.Root(), &evaluation{})
+	mentioned, ok := added.addServices(own.Root(), &evaluation{}, r.tieScope)
 	if !ok {
 		return nil
 	}

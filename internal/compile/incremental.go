@@ -2,7 +2,7 @@ package compile
 
 import (
 	"bytes"
-	"maps"
+	"cmp"
 	"net/netip"
 	"reflect"
 	"slices"
@@ -41,14 +41,20 @@ type subset struct {
 func (r *run) valuesOf(e *evaluation) *topology.Node {
 	switch {
 	case r.only == nil:
+		if e.sharesFiles && r.compiler.baseline != nil {
+			e.Values, e.sharesFiles = detached(e.whole()), false
+		}
 		return e.whole()
 	case r.only.in[e]:
-		return e.whole().Only(topology.Names{"services": r.only.names})
+		return detached(e.whole().Only(topology.Names{"services": r.only.names}))
 	case e.Values.Field("services") != nil:
 		return e.Values.Only(topology.Names{"services": nil})
 	}
 	return e.Values
 }
+
+// detached copies values out of their files' memory, or a plan that keeps some of each version would keep them all.
+func detached(values *topology.Node) *topology.Node { return unpack(pack(values)) }
 
 func newBaseline(r *run, host string, plan *render.HostPlan) *baseline {
 	b := &baseline{
@@ -62,11 +68,11 @@ func newBaseline(r *run, host string, plan *render.HostPlan) *baseline {
 	}
 	for _, e := range r.cache {
 		var ok bool
-		if b.services[e], ok = b.ties.addServices(e.Values, e); !ok {
+		if b.services[e], ok = b.ties.addServices(e.Values, e, nil); !ok {
 			return &baseline{plan: plan, warnings: b.warnings, gateways: b.gateways}
 		}
 	}
-	b.lines = b.ties.addLock(r.sources.lock)
+	b.lines = b.ties.addLock(r.sources.lock, nil)
 	return b
 }
 
@@ -77,12 +83,14 @@ func (b *baseline) advance(r *run, host string) bool {
 	if b == nil || b.ties == nil || b.host != host {
 		return false
 	}
+	// The baseline may outlast this commit.
+	defer b.cache.dropServices(r.cache)
 	d := difference{added: ties{}, services: map[*evaluation][]*member{}, lines: map[string]*member{}}
 	if !d.findServices(b, r) || !d.findLines(b, r.sources.lock) {
 		return false
 	}
 	gone, come := model.SetOf(d.gone), model.SetOf(d.come)
-	touched := closure(slices.Concat(d.gone, d.come), b.ties, d.added)
+	touched := closure(d.changed, b.ties, d.added)
 	if 2*len(touched) > len(b.plan.Services)+len(b.lines)+minWorthAWholeRun {
 		return false
 	}
@@ -90,9 +98,6 @@ func (b *baseline) advance(r *run, host string) bool {
 	after := &run{compiler: r.compiler, sources: r.sources, cache: r.cache, only: subsetOf(touched, gone)}
 	old, oldErr := before.host(host)
 	current, err := after.host(host)
-	for e := range before.only.in {
-		e.dropServices()
-	}
 	if oldErr != nil || err != nil || !reflect.DeepEqual(before.found.Sorted(), after.found.Sorted()) {
 		return false
 	}
@@ -128,9 +133,11 @@ func subsetOf(members, without map[*member]bool) *subset {
 // difference holds the members that have gone since a baseline, and those that have come.
 type difference struct {
 	gone, come []*member
-	added      ties
-	services   map[*evaluation][]*member
-	lines      map[string]*member
+	// changed leaves out the services that their directory has as before.
+	changed  []*member
+	added    ties
+	services map[*evaluation][]*member
+	lines    map[string]*member
 }
 
 // findServices reports whether the directories differ only in their services.
@@ -138,10 +145,10 @@ func (d *difference) findServices(b *baseline, r *run) bool {
 	if slices.ContainsFunc(slices.Concat(b.sources.further, r.sources.further), func(l *layerFiles) bool { return l.clusterf != nil }) {
 		return false
 	}
-	rest := map[[3]string]*topology.Node{}
+	rest := map[[3]string]*evaluation{}
 	for _, u := range b.sources.units() {
 		if e := b.cache[u.key]; r.cache[u.key] != e {
-			d.gone, d.services[e], rest[[3]string{u.prefix, u.layer, u.dir}] = append(d.gone, b.services[e]...), nil, e.Values
+			d.gone, d.services[e], rest[[3]string{u.prefix, u.layer, u.dir}] = append(d.gone, b.services[e]...), nil, e
 		}
 	}
 	for _, u := range r.sources.units() {
@@ -149,17 +156,30 @@ func (d *difference) findServices(b *baseline, r *run) bool {
 		if b.cache[u.key] == e {
 			continue
 		}
-		if e.Partial || len(e.Diagnostics) > 0 || !topology.SameButForServices(rest[place], e.whole()) {
+		old := cmp.Or(rest[place], &evaluation{})
+		if e.Partial || len(e.Diagnostics) > 0 || !topology.SameButForServices(old.Values, e.whole()) {
 			return false
 		}
 		delete(rest, place)
-		services, ok := d.added.addServices(e.Values, e)
+		services, ok := d.added.addServices(e.Values, e, nil)
 		if !ok {
 			return false
 		}
 		d.services[e], d.come = services, append(d.come, services...)
+		for _, m := range slices.Concat(b.services[old], services) {
+			// Only a warning keeps a position.
+			if !topology.SameObject(old.whole().Field("services", m.name), e.Values.Field("services", m.name), len(b.warnings) > 0) {
+				d.changed = append(d.changed, m)
+			}
+		}
 	}
-	return !slices.ContainsFunc(slices.Collect(maps.Values(rest)), func(old *topology.Node) bool { return !topology.SameButForServices(old, nil) })
+	for _, old := range rest {
+		if !topology.SameButForServices(old.Values, nil) {
+			return false
+		}
+		d.changed = append(d.changed, b.services[old]...)
+	}
+	return true
 }
 
 // findLines reports whether the lock differs only in whole entries, none of which comes twice.
@@ -183,7 +203,7 @@ func (d *difference) findLines(b *baseline, lock []byte) bool {
 				continue
 			}
 			d.lines[strings.Clone(line)] = d.added.add(strings.Clone(line), nil, words)
-			d.come = append(d.come, d.lines[line])
+			d.come, d.changed = append(d.come, d.lines[line]), append(d.changed, d.lines[line])
 		}
 		present[line] = true
 	}
@@ -192,7 +212,7 @@ func (d *difference) findLines(b *baseline, lock []byte) bool {
 			if _, ok := alloc.TiesOf(line); !ok {
 				return false
 			}
-			d.gone, d.lines[line] = append(d.gone, m), nil
+			d.gone, d.changed, d.lines[line] = append(d.gone, m), append(d.changed, m), nil
 		}
 	}
 	return true

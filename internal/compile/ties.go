@@ -23,6 +23,44 @@ type member struct {
 // ties finds the members that have a key. Keys are hashes, and one that collides only ties too much.
 type ties map[uint64][]*member
 
+// A tieScope rewrites a member's words. A nil one leaves them.
+type tieScope func(words []string) []string
+
+func (s tieScope) of(words []string) []string {
+	if s == nil {
+		return words
+	}
+	return s(words)
+}
+
+// vridsByCluster keeps a VRID from tying the services of different clusters, which share no gateway.
+func vridsByCluster(fleet *topology.Topology) tieScope {
+	clusters := map[string][]string{}
+	for _, pool := range fleet.Pools {
+		for _, service := range pool.Services {
+			clusters["service "+service.Name] = append(clusters["service "+service.Name], pool.Cluster)
+		}
+	}
+	return func(words []string) (scoped []string) {
+		own := map[string]bool{}
+		for _, word := range words {
+			for _, cluster := range clusters[word] {
+				own[cluster] = true
+			}
+		}
+		for _, word := range words {
+			if !strings.HasPrefix(word, "vrid ") {
+				scoped = append(scoped, word)
+				continue
+			}
+			for cluster := range own {
+				scoped = append(scoped, word+" "+cluster)
+			}
+		}
+		return scoped
+	}
+}
+
 var tieSeed = maphash.MakeSeed()
 
 func (t ties) add(name string, in *evaluation, words []string) *member {
@@ -35,10 +73,10 @@ func (t ties) add(name string, in *evaluation, words []string) *member {
 }
 
 // addServices gives up on far more pins than a valid topology has.
-func (t ties) addServices(root *topology.Node, in *evaluation) (added []*member, ok bool) {
+func (t ties) addServices(root *topology.Node, in *evaluation, scope tieScope) (added []*member, ok bool) {
 	room := topology.MaxNodes
 	for _, service := range cmp.Or(root.Field("services"), &topology.Node{}).Children {
-		added = append(added, t.add(service.Name, in, topology.Ties(service)))
+		added = append(added, t.add(service.Name, in, scope.of(topology.Ties(service))))
 		if room -= len(added[len(added)-1].keys); room < 0 {
 			return nil, false
 		}
@@ -46,11 +84,11 @@ func (t ties) addServices(root *topology.Node, in *evaluation) (added []*member,
 	return added, true
 }
 
-func (t ties) addLock(lock []byte) map[string]*member {
+func (t ties) addLock(lock []byte, scope tieScope) map[string]*member {
 	lines := map[string]*member{}
 	for line := range strings.Lines(string(lock)) {
 		if words, isWhole := alloc.TiesOf(line); words != nil || !isWhole {
-			lines[line] = t.add(line, nil, words)
+			lines[line] = t.add(line, nil, scope.of(words))
 		}
 	}
 	return lines
