@@ -35,9 +35,10 @@ kube-tests: test-tools
 browser-tests: browser-tools
 	go test -tags browser -run '^TestBrowser' -count 1 ./internal/status/page
 
+# These are thrown away, so they need no optimizing.
 cross:
-	GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/vipsmith
-	GOOS=windows GOARCH=amd64 go build -o /dev/null ./cmd/vipsmith
+	GOOS=darwin GOARCH=arm64 go build -gcflags='all=-N -l -dwarf=false' -ldflags=-w -o /dev/null ./cmd/vipsmith
+	GOOS=windows GOARCH=amd64 go build -gcflags='all=-N -l -dwarf=false' -ldflags=-w -o /dev/null ./cmd/vipsmith
 
 # Make looks a bare command up in the PATH that it started with; env uses the one above.
 lint: lint-tools
