@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"maps"
+	"net/netip"
 	"slices"
 
 	"github.com/vipsmith/vipsmith/internal/model"
@@ -31,9 +32,18 @@ func (h *host) probeTable(round model.ProbeTable) model.TableProbed {
 	for _, probe := range round.Probes {
 		reading := model.Reading{Asked: probe.Count, Failure: "no answer", Flows: maps.Clone(h.clients[probe.Frontend])}
 		serving := h.servingOf(probe.Frontend)
+		open := map[netip.AddrPort]int{}
+		load := func(d render.Destination) int { return open[d.Address] + h.unanswered[d.Address] }
 		for i := 0; i < probe.Count && len(serving) > 0; i++ {
-			if h.isAnswering(serving[i%len(serving)]) {
+			d := slices.MinFunc(serving, func(a, b render.Destination) int { return load(a) - load(b) })
+			isAnswered := h.isAnswering(d)
+			if isAnswered {
 				reading.Answered++
+			}
+			if isAnswered || h.unanswered == nil {
+				open[d.Address]++
+			} else {
+				h.unanswered[d.Address]++
 			}
 		}
 		reading.IsOutage = slices.ContainsFunc(probe.Destinations, func(d render.Destination) bool { return h.down[d.Address.Addr()] || h.isCut })

@@ -47,6 +47,8 @@ type host struct {
 	isCut   bool
 	failing map[string]bool
 	noTrial bool
+	// unanswered, if it is not nil, makes probes go to the destination with the fewest connections, and counts those that stay.
+	unanswered map[netip.AddrPort]int
 	// clients holds the flows of each frontend that has any.
 	clients map[render.Frontend]map[model.Flow]bool
 	// Hosts hear each other only on the same side.

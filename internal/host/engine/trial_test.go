@@ -290,7 +290,47 @@ func TestOneUnreachableBackendIsEnoughToRevert(t *testing.T) {
 	h.push(func(c *commit) { c.services[0][5] = 1 })
 	h.poll()
 	h.site.run(10 * time.Second)
-	h.expectKeptOut(true, "answered 4 of 6")
+	h.expectKeptOut(true, "answered 6 of 9")
+}
+
+func TestProbesReachABackendThatTheSchedulerAvoids(t *testing.T) {
+	h := soleHost(t)
+	h.unreachable[backendAddress(5)], h.unanswered = true, map[netip.AddrPort]int{}
+	h.push(func(c *commit) { c.services[0][5] = 1 })
+	h.poll()
+	h.site.run(10 * time.Second)
+	h.expectKeptOut(true, "answered 8 of 9")
+}
+
+func TestOneStuckClientCountsOnlyIfChanceDoesNotExplainIt(t *testing.T) {
+	for name, test := range map[string]struct {
+		answered, stray int
+		isReverted      bool
+	}{"many are answered": {200, 0, true}, "few are answered": {20, 0, false}, "others go unanswered too": {200, 5, false}} {
+		t.Run(name, func(t *testing.T) {
+			h, flows := soleHost(t), map[model.Flow]bool{}
+			flow := func(client, backend int) model.Flow {
+				return model.Flow{Client: netip.AddrPortFrom(gatewayAddress(50), uint16(client)), Destination: netip.AddrPortFrom(backendAddress(backend), 80)}
+			}
+			for i := range test.answered + test.stray {
+				flows[flow(i, 0)] = i < test.answered
+			}
+			h.clients = map[render.Frontend]map[model.Flow]bool{frontendOf(0): flows}
+			h.push(func(c *commit) { c.services[0][5] = 1 })
+			h.poll()
+			for range 15 * time.Second / tick {
+				if len(h.servingOf(frontendOf(0))) == 3 {
+					flows[flow(1000, 5)] = false
+				}
+				h.site.run(tick)
+			}
+			if test.isReverted {
+				h.expectKeptOut(true, "each new client of 10.0.0.6:80 unanswered, 1 in all")
+			} else {
+				h.expectProven()
+			}
+		})
+	}
 }
 
 func TestClientsThatGoUnansweredRevertACommit(t *testing.T) {

@@ -21,8 +21,10 @@ type sniffer struct {
 	frontend render.Frontend
 	source   netip.Addr
 	conn     *packet.Conn
-	// expected holds a function for each local port.
+	// expected holds a function for each local port, or false once its reply has come.
 	expected sync.Map
+	// accepted are the replies to end with the round, so that a scheduler which counts connections spreads them.
+	accepted [][]byte
 	reading  sync.WaitGroup
 }
 
@@ -62,16 +64,24 @@ func sniff(frontend render.Frontend, source netip.Addr) *sniffer {
 	return s
 }
 
-func (s *sniffer) expect(port uint16, seen func()) {
-	if s != nil {
-		s.expected.Store(port, seen)
+// expect refuses a port that this round has used, whose handshake may still be open.
+func (s *sniffer) expect(port uint16, seen func()) error {
+	if s == nil {
+		return nil
 	}
+	if _, isUsed := s.expected.LoadOrStore(port, seen); isUsed {
+		return syscall.EADDRINUSE
+	}
+	return nil
 }
 
 func (s *sniffer) close() {
 	if s != nil {
 		_ = s.conn.Close()
 		s.reading.Wait()
+		for _, reply := range s.accepted {
+			s.hangUp(reply)
+		}
 	}
 }
 
@@ -82,11 +92,13 @@ func (s *sniffer) take(received []byte) {
 	if (!isUDP && !isAccepted) || binary.BigEndian.Uint16(segment) != s.frontend.Address.Port() {
 		return
 	}
-	if seen, isOurs := s.expected.LoadAndDelete(binary.BigEndian.Uint16(segment[2:])); isOurs {
-		if isAccepted {
-			s.hangUp(segment)
+	port := binary.BigEndian.Uint16(segment[2:])
+	entry, _ := s.expected.Load(port)
+	if seen, isOurs := entry.(func()); isOurs {
+		if s.expected.Store(port, false); isAccepted {
+			s.accepted = append(s.accepted, slices.Clone(segment))
 		}
-		seen.(func())()
+		seen()
 	}
 }
 

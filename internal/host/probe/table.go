@@ -3,6 +3,7 @@
 package probe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -101,9 +102,9 @@ func (a asker) read(ctx context.Context, probe model.TableProbe) (reading model.
 	var replies *sniffer
 	if a.source.Is4() && slices.ContainsFunc(probe.Destinations, func(d render.Destination) bool { return d.Method != topology.MethodNAT }) {
 		replies = sniff(probe.Frontend, a.source)
-		defer replies.close()
 	}
 	outcomes := a.askAll(ctx, slices.Repeat([]netip.AddrPort{probe.Frontend.Address}, probe.Count), replies)
+	replies.close()
 	beside.Wait()
 	failure := silent
 	for _, o := range outcomes {
@@ -151,8 +152,7 @@ func (a asker) ask(ctx context.Context, address netip.AddrPort, replies *sniffer
 	defer cancel(nil)
 	dialer := net.Dialer{KeepAlive: -1, Control: func(_, _ string, raw syscall.RawConn) error {
 		port, err := bind(raw, a.source)
-		replies.expect(port, func() { cancel(errSniffed) })
-		return err
+		return cmp.Or(err, replies.expect(port, func() { cancel(errSniffed) }))
 	}}
 	conn, err := dialer.DialContext(ctx, string(a.protocol), address.String())
 	if err == nil && a.protocol == topology.UDP {

@@ -150,7 +150,7 @@ func (p *Probation) prepare(now time.Time, w *watch) (hasPassed bool) {
 	case len(standing.Serving) == 0, !w.isProbed, !isProbed(w.to):
 		return true
 	default:
-		w.probe = probeOf(standing)
+		w.probe = w.nextProbe(standing)
 	}
 	return false
 }

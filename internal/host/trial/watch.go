@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"net/netip"
 	"slices"
 	"time"
@@ -15,6 +16,8 @@ import (
 const (
 	// maxProbed bounds the services of one commit that are asked through the table, and maxAsks the connections to each.
 	maxProbed, maxAsks = 64, 16
+	// maxRepeatedAsks bounds a round that has to reach a backend which the scheduler avoids.
+	maxRepeatedAsks = 256
 	// Below this limit of connections, the probes themselves could fill a backend.
 	minRoomForProbes = 100
 	// strikes is how many rounds in a row must fail.
@@ -23,6 +26,8 @@ const (
 	minStuck, stuckTime = 3, time.Second
 	// clientTime is how long new clients are waited for.
 	clientTime = 3 * time.Second
+	// Fewer than minStuck are enough after clientTime, if the other clients show the odds of a mere chance to be below maxOdds.
+	maxOdds = 0.01
 )
 
 // A watch follows one service that served, from one form to the next.
@@ -39,6 +44,8 @@ type watch struct {
 	known   map[model.Flow]bool
 	waiting map[model.Flow]time.Time
 	strikes int
+	// missed is how many probes of the last strike failed, if others did not.
+	missed int
 	// isControl says that the other plan has failed.
 	isControl bool
 	// hasOtherRoutes makes an outage no excuse, since a host route can cause one.
@@ -69,6 +76,16 @@ func probeOf(standing model.ServiceStanding) model.TableProbe {
 	probe := model.TableProbe{Frontend: service.Frontend, Destinations: standing.Serving, Check: questionOf(service), Count: min(2*len(standing.Serving), maxAsks)}
 	if slices.ContainsFunc(standing.Serving, func(d render.Destination) bool { return d.MaxConnections != 0 && d.MaxConnections < minRoomForProbes }) {
 		probe.Count = 0
+	}
+	return probe
+}
+
+// nextProbe asks more after a strike. IPVS counts an unanswered handshake as active, so a scheduler
+// that counts connections sends no more to that backend until all the others have as many.
+func (w *watch) nextProbe(standing model.ServiceStanding) model.TableProbe {
+	probe := probeOf(standing)
+	if w.strikes > 0 && w.missed > 0 && probe.Count > 0 {
+		probe.Count = min(len(standing.Serving)*(w.missed+len(w.waiting)+1), maxRepeatedAsks)
 	}
 	return probe
 }
@@ -128,7 +145,12 @@ func (w *watch) judge(now time.Time, elapsed time.Duration, reading model.Readin
 		return Undecided, ""
 	case stuck >= minStuck:
 		return Failed, fmt.Sprintf("left %d new clients of %s unanswered, and answered none", stuck, at)
+	case stuck > 0 && w.isShunned(now, at, reading):
+		return Failed, fmt.Sprintf("left each new client of %s unanswered, %d in all, while the others were answered", at, stuck)
 	case fails:
+		if w.missed = reading.Asked - reading.Answered; reading.Answered == 0 {
+			w.missed = 0
+		}
 		if w.strikes++; w.strikes < strikes {
 			return Undecided, ""
 		}
@@ -141,6 +163,21 @@ func (w *watch) judge(now time.Time, elapsed time.Duration, reading model.Readin
 		return Undecided, ""
 	}
 	return Passed, ""
+}
+
+// isShunned judges a backend by its few stuck clients, since under a light load they keep all others away from it.
+func (w *watch) isShunned(now time.Time, at netip.AddrPort, reading model.Reading) bool {
+	var stuck, others, unanswered float64
+	for flow, isAnswered := range reading.Flows {
+		if since, isWaiting := w.waiting[flow]; isWaiting && flow.Destination == at {
+			if now.Sub(since) >= clientTime {
+				stuck++
+			}
+		} else if others++; !isAnswered {
+			unanswered++
+		}
+	}
+	return math.Pow((unanswered+1)/(others+1), stuck) < maxOdds
 }
 
 // noteFlows returns the changed destination at which most new clients are stuck.

@@ -57,6 +57,7 @@ var Catalogue = []Harm{
 	{"backends.method", "plain", `services: plain: backends: b2: method: "dr"`, true, ""},
 	{"backends, with no VIP", "direct", `services: direct: backends: b1: address: "10.1.0.1"`, true, ""},
 	{"backends, with no route back", "web", `services: web: backends: b3: address: "10.1.0.3"`, true, clientsWait},
+	{"backends, with no route back and a light load", "tls", `services: tls: backends: b3: address: "10.1.0.3"`, true, clientsWait},
 	{"routes.method", "plain", `routes: near: {prefix: "10.1.0.2/32", method: "tunnel"}`, true, ""},
 	{"tunnel.type", "tunneled", `services: tunneled: tunnel: type: "gre"`, true, ""},
 	{"snat", "masked", `services: masked: snat: false`, true, clientsWait},
