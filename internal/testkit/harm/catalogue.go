@@ -14,6 +14,9 @@ type Harm struct {
 
 const failsCheck, probesFail, clientsWait = "fails the new check", "probes through this host's table", "unanswered"
 
+// eitherFails is in the verdicts of both the probes and the clients, for a harm that either may show first.
+const eitherFails = "answered"
+
 // Catalogue has one for each field whose harm a trial can see.
 var Catalogue = []Harm{
 	{"check.path", "web", `services: web: check: path: "/helthz"`, false, "status 404"},
@@ -51,15 +54,15 @@ var Catalogue = []Harm{
 	{"vip", "stranger", `services: new: {pools: ["main"], vip: "192.0.2.150", vrid: 150}`, false, strangerMAC},
 	{"vip, of IPv6", "stranger6", `services: new: {pools: ["main"], vip: "2001:db8::150", vrid: 150}`, false, strangerMAC},
 
-	{"method, to dr", "plain", `services: plain: method: "dr"`, true, ""},
-	{"method, to tunnel", "direct", `services: direct: method: "tunnel"`, true, ""},
+	{"method, to dr", "plain", `services: plain: method: "dr"`, true, eitherFails},
+	{"method, to tunnel", "direct", `services: direct: method: "tunnel"`, true, eitherFails},
 	{"method, for UDP", "dns", `services: dns: method: "dr"`, true, probesFail},
-	{"backends.method", "plain", `services: plain: backends: b2: method: "dr"`, true, ""},
-	{"backends, with no VIP", "direct", `services: direct: backends: b1: address: "10.1.0.1"`, true, ""},
+	{"backends.method", "plain", `services: plain: backends: b2: method: "dr"`, true, eitherFails},
+	{"backends, with no VIP", "direct", `services: direct: backends: b1: address: "10.1.0.1"`, true, eitherFails},
 	{"backends, with no route back", "web", `services: web: backends: b3: address: "10.1.0.3"`, true, clientsWait},
 	{"backends, with no route back and a light load", "tls", `services: tls: backends: b3: address: "10.1.0.3"`, true, clientsWait},
 	{"routes.method", "plain", `routes: near: {prefix: "10.1.0.2/32", method: "tunnel"}`, true, ""},
-	{"tunnel.type", "tunneled", `services: tunneled: tunnel: type: "gre"`, true, ""},
+	{"tunnel.type", "tunneled", `services: tunneled: tunnel: type: "gre"`, true, eitherFails},
 	{"snat", "masked", `services: masked: snat: false`, true, clientsWait},
 	{"hostRoutes", "plain", `services: own: hostRoutes: back: {prefix: "10.1.0.0/25", via: "192.0.2.77"}`, true, ""},
 	{"hostRules", "plain", `services: own: {hostRoutes: out: {prefix: "0.0.0.0/0", via: "192.0.2.77", table: 7}, hostRules: back: {to: "10.1.0.0/24", table: 7}}`, true, ""},
