@@ -96,7 +96,7 @@ func TestDrainWaitsForConnectionsAndSurvivesARestart(t *testing.T) {
 
 	s.vipsmith("drain", "web/b11").exits(1, `did you mean "web/b1"`)
 	waiting := s.Start(s.Command(binary(t), "drain", "--address", "10.1.0.1", "--reason", "patching", "--wait", "--state-dir", s.stateDir))
-	lab.Eventually(t, func() error { return contains(waiting.Output(), "1 connection left", `"www" has no backend left`) })
+	awaitOutput(t, waiting, "1 connection left", `"www" has no backend left`)
 	_, err := lab.AskOn(lasting)
 	must(t, err)
 	must(t, lasting.Close())

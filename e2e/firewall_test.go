@@ -103,7 +103,7 @@ func TestEveryMethodServesBehindFirewalld(t *testing.T) {
 		must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
 	}
 	daemon := m.Start(m.Command("dbus-daemon", "--nofork", "--print-address", "--config-file", filepath.Join(dir, "bus.conf")))
-	lab.Eventually(t, func() error { return contains(daemon.Output(), bus) })
+	awaitOutput(t, daemon, bus)
 	m.Start(m.Command("env", "DBUS_SYSTEM_BUS_ADDRESS="+bus, "firewalld", "--nofork", "--nopid", "--log-target", "console", "--system-config", dir))
 	m.start()
 	lab.Eventually(t, func() error {

@@ -95,7 +95,7 @@ func TestAPipelineWaitsForTheFleet(t *testing.T) {
 
 	// The lagging gateway never applies the commit itself, only a descendant.
 	waiter := p.client.Start(p.client.Command(binary(t), p.fleetCommand("--wait", second)...))
-	lab.Eventually(t, func() error { return contains(waiter.Output(), "waiting for 1 of 2 gateways: low") })
+	awaitOutput(t, waiter, "waiting for 1 of 2 gateways: low")
 	third := p.repository.push("note", "// nothing")
 	p.low.sync()
 	must(t, waiter.Wait())

@@ -152,7 +152,7 @@ func (g *gateway) awaitCommit(commit string) {
 
 func (g *gateway) awaitLog(words ...string) {
 	g.t.Helper()
-	lab.Eventually(g.t, func() error { return contains(g.process.Output(), words...) })
+	awaitOutput(g.t, g.process, words...)
 }
 
 // awaitAddress waits until the host holds an address, or does not.

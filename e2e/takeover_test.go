@@ -95,7 +95,7 @@ func TestCleanupLeavesWhatKeepalivedNowServes(t *testing.T) {
 	finish := s.keepAsking()
 
 	daemon, _ := s.startKeepalived(dir, config)
-	lab.Eventually(t, func() error { return contains(daemon.Output(), "Startup complete") })
+	awaitOutput(t, daemon, "Startup complete")
 	s.vipsmith("cleanup").exits(0, "delete service tcp 192.0.2.101:80", "leave tcp 192.0.2.100:80 to keepalived", "leave address 192.0.2.100 to keepalived",
 		"ip_forward stays 1 for the IPVS service tcp 192.0.2.100:80")
 	expect(t, "services", len(s.table()), 1)

@@ -209,7 +209,7 @@ func TestKeepalivedWithTheRenderedConfigurationIsAPeer(t *testing.T) {
 			p.high.start()
 			p.high.awaitRole(model.Master)
 			keepalived := p.startKeepalived(p.low)
-			lab.Eventually(t, func() error { return contains(keepalived.Output(), "BACKUP") })
+			awaitOutput(t, keepalived, "BACKUP")
 
 			p.high.vipsmith("handover").exits(0)
 			awaitOnlyHolder(p.low, p.high, vip, vip6)

@@ -138,12 +138,15 @@ func (n *Node) damaged() bool {
 	return n != nil && !n.plain && (n.Kind == Invalid || slices.ContainsFunc(n.Children, (*Node).damaged))
 }
 
-func (n *Node) sameValue(other *Node) bool {
+func (n *Node) sameValue(other *Node) bool { return n.Equal(other, false) }
+
+// Equal reports whether two nodes have the same values and, if inPlace is set, at the same positions.
+func (n *Node) Equal(other *Node, inPlace bool) bool {
 	if n == other {
 		return true
 	}
-	return n != nil && other != nil && n.Name == other.Name && n.Kind == other.Kind && n.Text == other.Text &&
-		slices.EqualFunc(n.Children, other.Children, (*Node).sameValue)
+	return n != nil && other != nil && n.Name == other.Name && n.Kind == other.Kind && n.Text == other.Text && (!inPlace || n.Position == other.Position) &&
+		slices.EqualFunc(n.Children, other.Children, func(a, b *Node) bool { return a.Equal(b, inPlace) })
 }
 
 func (n *Node) withChildren(children []*Node) *Node {

@@ -108,9 +108,3 @@ func SameButForServices(a, b *Node) bool {
 	rest := func(n *Node) []*Node { return cmp.Or(n, &Node{}).without("services").Children }
 	return slices.EqualFunc(rest(a), rest(b), (*Node).sameValue)
 }
-
-// SameObject reports whether two objects have the same values and, if inPlace is set, at the same positions.
-func SameObject(a, b *Node, inPlace bool) bool {
-	return a != nil && b != nil && a.Name == b.Name && a.Kind == b.Kind && a.Text == b.Text && (!inPlace || a.Position == b.Position) &&
-		slices.EqualFunc(a.Children, b.Children, func(x, y *Node) bool { return SameObject(x, y, inPlace) })
-}

@@ -166,9 +166,13 @@ func (d *difference) findServices(b *baseline, r *run) bool {
 			return false
 		}
 		d.services[e], d.come = services, append(d.come, services...)
-		for _, m := range slices.Concat(b.services[old], services) {
+		isSame := map[string]bool{}
+		for _, m := range services {
 			// Only a warning keeps a position.
-			if !topology.SameObject(old.whole().Field("services", m.name), e.Values.Field("services", m.name), len(b.warnings) > 0) {
+			isSame[m.name] = e.Values.Field("services", m.name).Equal(old.whole().Field("services", m.name), len(b.warnings) > 0)
+		}
+		for _, m := range slices.Concat(b.services[old], services) {
+			if !isSame[m.name] {
 				d.changed = append(d.changed, m)
 			}
 		}

@@ -15,8 +15,11 @@ import (
 // noteWayBack learns from a wave's gateways where its branch was, if an earlier run has moved it.
 func (r *rollout) noteWayBack(report *fleet.Report, w wave) {
 	b := r.branches
+	if !b.hasCommit(w.Name) {
+		return
+	}
 	for _, g := range report.Gateways {
-		if !b.hasCommit(w.Name) || !w.members[g.Name] || g.Summary == nil || g.Summary.Rollout == nil {
+		if !w.members[g.Name] || g.Summary == nil || g.Summary.Rollout == nil {
 			continue
 		}
 		for _, applied := range g.Summary.Rollout.History {

@@ -107,6 +107,15 @@ func TestAMistakeThatShowsBeforehandIsNeverApplied(t *testing.T) {
 	}
 }
 
+// holdThroughAnOutage returns while the backends are still cut off.
+func (h *host) holdThroughAnOutage(mistake func(*render.Service)) {
+	h.change(0, mistake)
+	h.poll()
+	h.site.run(5 * time.Second)
+	h.isCut = true
+	h.site.run(time.Minute)
+}
+
 func TestAnOutageLetsNoHeldMistakeIn(t *testing.T) {
 	mistakes := map[string]func(*render.Service){"a check": withTypo, "a port": withClosedPort, "a quorum": func(s *render.Service) { s.Quorum = 30 }}
 	for name, meanwhile := range map[string]func(*host){
@@ -117,11 +126,7 @@ func TestAnOutageLetsNoHeldMistakeIn(t *testing.T) {
 		for kind, mistake := range mistakes {
 			t.Run(kind+", then "+name, func(t *testing.T) {
 				h := soleHost(t)
-				h.change(0, mistake)
-				h.poll()
-				h.site.run(5 * time.Second)
-				h.isCut = true
-				h.site.run(time.Minute)
+				h.holdThroughAnOutage(mistake)
 				meanwhile(h)
 				h.poll()
 				h.site.run(time.Minute)
@@ -137,11 +142,7 @@ func TestAnOutageLetsNoHeldMistakeIn(t *testing.T) {
 
 func TestAnOutageKeepsNoFixOut(t *testing.T) {
 	h := soleHost(t)
-	h.change(0, withTypo)
-	h.poll()
-	h.site.run(5 * time.Second)
-	h.isCut = true
-	h.site.run(time.Minute)
+	h.holdThroughAnOutage(withTypo)
 	h.change(0, withPath)
 	h.poll()
 	h.site.run(2 * time.Second)

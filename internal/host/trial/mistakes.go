@@ -3,7 +3,6 @@ package trial
 import (
 	"crypto/sha256"
 	"fmt"
-	"net/netip"
 	"slices"
 
 	"github.com/vipsmith/vipsmith/internal/model"
@@ -41,10 +40,7 @@ func (t *backendTest) recall(known []model.Mistake) {
 		return
 	}
 	t.mistake, t.isConfirmed, t.probesOld = known[at], true, true
-	passed := map[netip.AddrPort]bool{}
-	for _, address := range t.mistake.Passed {
-		passed[address] = true
-	}
+	passed := model.SetOf(t.mistake.Passed)
 	for i := range t.old {
 		t.old[i].frozen = model.Down
 		if passed[t.before.Backends[i].Address] {
